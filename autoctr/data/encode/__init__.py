@@ -1,0 +1,1 @@
+"""Encoders, fitted on training rows, that turn columns into small integers."""

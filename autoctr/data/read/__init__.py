@@ -1,0 +1,1 @@
+"""Files and data frames, as batches of named text columns."""

@@ -1,0 +1,50 @@
+"""Writes that appear whole or not at all, and the files that ship with the package."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PARTIAL = ".partial-"
+
+
+def bundled(folder: str) -> Path:
+    """A folder of the repository's top level, which a wheel carries inside the package."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a path at which to write a file or folder. It becomes `target` only if the block succeeds."""
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft, old = (target.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{target.name}") for _ in range(2))
+    try:
+        yield draft
+        for file in draft.rglob("*") if draft.is_dir() else [draft]:
+            if file.is_file():
+                with file.open("rb+") as stream:
+                    os.fsync(stream.fileno())
+        if draft.is_dir() and target.is_dir():
+            target.rename(old)
+        draft.replace(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        remove(draft)
+        remove(old)
+
+
+def write_whole(target: Path, content: str | bytes) -> None:
+    with replacing(target) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
