@@ -1,5 +1,6 @@
-"""The base of every typed, frozen config, and their YAML form."""
+"""The base of every typed, frozen config, and their YAML or JSON form."""
 
+import json
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,16 +17,19 @@ class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
-    def parse(cls, content: object, origin: object) -> Self:
+    def parse(cls, content: object, origin: object = None, prefix: str = "") -> Self:
         """Validate `content`, naming each mistake by its key."""
         try:
             return cls.model_validate(content)
         except ValidationError as error:
-            raise UserError(f"{origin}: " + "; ".join(map(_describe, error.errors()[:5]))) from None
+            problem = "; ".join(prefix + _describe(mistake) for mistake in error.errors()[:5])
+        except UserError as error:
+            problem = str(error)
+        raise UserError(problem if origin is None else f"{origin}: {problem}")
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        content = read_yaml(path)
+        content = read_mapping(path)
         version = content.get("format_version")
         if isinstance(version, int) and version > FORMAT_VERSION:
             raise UserError(
@@ -34,22 +38,27 @@ class Config(BaseModel):
         return cls.parse(content, path)
 
     def write(self, path: Path) -> None:
-        content = self.model_dump(mode="json", exclude_none=True)
-        write_whole(path, yaml.safe_dump(content, sort_keys=False, allow_unicode=True, width=120))
+        if path.suffix == ".json":
+            write_whole(path, json.dumps(self.content(), ensure_ascii=False))
+        else:
+            write_whole(path, yaml.safe_dump(self.content(), sort_keys=False, allow_unicode=True, width=120))
+
+    def content(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
 
     def replace(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
+def read_mapping(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.safe_load(path.read_bytes())
+        content = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    except yaml.YAMLError as error:
-        raise UserError(f"{path} is not valid YAML: {error}") from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise UserError(f"Cannot parse {path}: {error}") from None
     if not isinstance(content, dict):
-        raise UserError(f"{path} should hold YAML keys and values.")
+        raise UserError(f"{path} should hold keys and values.")
     return content
 
 

@@ -119,6 +119,8 @@ def _kind_of_integers(distinct: np.ndarray, counts: np.ndarray) -> tuple[Kind, s
         return "numeric", "whole numbers, some negative"
     if low >= 1000 and span < low / 4:
         return "categorical", "whole numbers in a narrow band far from zero"
+    if len(distinct) <= 12 and np.median(np.diff(distinct)) > 5:
+        return "categorical", "a few whole numbers, far apart"
     if len(distinct) > 120 and len(distinct) > 0.8 * span:
         return "categorical", "whole numbers that fill their range, as a numbering does"
     if shares[distinct == 0].sum() > 0.5:

@@ -47,6 +47,7 @@ def _batch(lines: list[str]) -> pa.RecordBatch:
         fields = np.tile(np.arange(lengths[0]), len(lines))
     else:
         fields = entries.field("field").cast(pa.int64()).to_numpy()
+    ids = pc.binary_join_element_wise("#", entries.field("id"), "")  # so that they can't pass for quantities
     present = np.unique(fields)
     names.tidy([str(field) for field in present])
     for field in present:
@@ -54,6 +55,6 @@ def _batch(lines: list[str]) -> pa.RecordBatch:
         lengths = np.bincount(rows[chosen], minlength=len(lines))
         offsets = pa.array(np.r_[0, lengths.cumsum()], pa.int32())
         values = entries.field("value").filter(chosen).cast(pa.float64()).to_numpy()
-        columns[f"field_{field}"] = pa.ListArray.from_arrays(offsets, entries.field("id").filter(chosen))
+        columns[f"field_{field}"] = pa.ListArray.from_arrays(offsets, ids.filter(chosen))
         columns[f"field_{field}_value"] = pa.array(np.bincount(rows[chosen], values, len(lines)), mask=lengths == 0)
     return pa.record_batch(columns)

@@ -1,0 +1,93 @@
+"""Choosing, from training rows alone, the column combinations whose statistics say most about the label.
+
+It is forward selection for a logistic regression on leave-one-out statistics, judged by the score test.
+"""
+
+import heapq
+from itertools import combinations
+
+import numpy as np
+import pyarrow as pa
+
+from autoctr.data.encode.columns import Channels
+from autoctr.data.encode.statistics import KEY_BITS, Part
+
+SAMPLE_ROWS = 200_000
+MAX_PARTS = 14
+MAX_ORDER = 3
+MIN_GAIN = 12  # chi-squared with 2 degrees of freedom: chance gives this once in 400 tries
+
+
+def choose(parts: list[Part], channels: Channels, labels: np.ndarray, limit: int) -> list[tuple[Part, ...]]:
+    """Up to `limit` combinations, best first. A larger limit only adds to the end."""
+    if len(parts) < 2 or not limit:
+        return []
+    fit = _Regression(labels[:SAMPLE_ROWS])
+    codes = [part.read(channels, slice(len(fit.labels))) for part in parts]
+    shortlist = _shortlist(codes, fit)
+    for index in shortlist:
+        fit.add(codes[index])
+
+    def keys(members: tuple[int, ...]) -> np.ndarray:
+        packed = sum(codes[index] << KEY_BITS * place for place, index in enumerate(members))
+        return pa.array(packed).dictionary_encode().indices.to_numpy().astype(np.intp)
+
+    tried: set[tuple[int, ...]] = set(combinations(shortlist, 2))
+    queue = sorted((-fit.gain(keys(members)), members) for members in tried)
+    chosen: list[tuple[int, ...]] = []
+    while queue and len(chosen) < limit and -queue[0][0] > MIN_GAIN:
+        # Gains mostly fall as the fit improves, so only the front of the queue needs a fresh one.
+        members = heapq.heappop(queue)[1]
+        gain = fit.gain(joint := keys(members))
+        if gain <= MIN_GAIN or (queue and gain < -queue[0][0]):
+            heapq.heappush(queue, (-gain, members))
+            continue
+        chosen.append(members)
+        fit.add(joint)
+        for index in shortlist if len(members) < MAX_ORDER else ():
+            if (larger := tuple(sorted({*members, index}))) not in tried:
+                tried.add(larger)
+                heapq.heappush(queue, (-fit.gain(keys(larger)), larger))
+    return [tuple(parts[index] for index in members) for members in chosen]
+
+
+def _shortlist(codes: list[np.ndarray], fit: "_Regression") -> list[int]:
+    """The most telling columns, and those with the most repeated values: a user id may say nothing by itself."""
+    by_gain = np.argsort([-fit.gain(column) for column in codes], kind="stable")
+    by_variety = np.argsort([-(np.bincount(column) >= 10).sum() for column in codes], kind="stable")
+    in_turns = dict.fromkeys(np.stack([by_gain, by_variety], axis=1).ravel().tolist())
+    return sorted(list(in_turns)[:MAX_PARTS])
+
+
+class _Regression:
+    def __init__(self, labels: np.ndarray) -> None:
+        self.labels = labels.astype(np.float32)
+        prior = np.clip(self.labels.mean(), 1e-6, 1 - 1e-6)
+        self._set(np.full(len(labels), np.log(prior / (1 - prior)), np.float32))
+
+    def gain(self, keys: np.ndarray) -> float:
+        features = self._features(keys)
+        return float(self._newton_step(features) @ (features @ self.residuals))
+
+    def add(self, keys: np.ndarray) -> None:
+        features = self._features(keys)
+        for _ in range(2):
+            self._set(self.logits + (self._newton_step(features) @ features).clip(-2, 2))
+
+    def _set(self, logits: np.ndarray) -> None:
+        self.logits = logits.clip(-12, 12)
+        predicted = 1 / (1 + np.exp(-self.logits))
+        self.residuals, self.curvatures = self.labels - predicted, predicted * (1 - predicted)
+
+    def _features(self, keys: np.ndarray) -> np.ndarray:
+        """For each row: what the other rows with its key suggest, how many they are, and a constant."""
+        pull, mass = (np.bincount(keys, w).astype(np.float32).take(keys) - w for w in (self.residuals, self.curvatures))
+        suggestion = pull / (mass + 1)
+        # In a common key, leaving a row out mirrors its own label: a negative slope is that leak, not signal.
+        suggestion *= suggestion @ self.residuals > 0
+        counts = np.log(np.bincount(keys).clip(1).astype(np.float32)).take(keys)
+        return np.stack([suggestion, counts, np.ones_like(counts)])
+
+    def _newton_step(self, features: np.ndarray) -> np.ndarray:
+        hessian = (features * self.curvatures) @ features.T + np.eye(3)
+        return np.linalg.solve(hessian, features @ self.residuals).astype(np.float32)

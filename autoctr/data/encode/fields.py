@@ -1,0 +1,102 @@
+"""A trial's choice of encodings, and the fields that it makes from the channels."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field as Bounds
+
+from autoctr.config import Config
+from autoctr.data.encode.catalog import Catalog
+from autoctr.data.encode.columns import MAX_BINS, VALUE_UNIT, Categorical, Datetime, Multi, Numeric
+from autoctr.data.encode.statistics import COUNT_UNIT, RATE_UNIT, Statistic
+
+MAX_COMBINATIONS = 32
+N_COUNT_LEVELS = 6  # of a combination, each with an embedding row
+
+
+class Encoding(Config):
+    min_count: int = Bounds(2, ge=1)  # rarer values share the unseen row
+    numeric: Literal["continuous", "binned", "both"] = "both"
+    n_bins: int = Bounds(32, ge=2, le=MAX_BINS)
+    counts: bool = False
+    label_statistics: bool = False
+    n_combinations: int = Bounds(0, ge=0, le=MAX_COMBINATIONS)
+
+    @property
+    def uses_statistics(self) -> bool:
+        return self.counts or self.label_statistics
+
+
+@dataclass(frozen=True)
+class Number:
+    """channel · scale + shift"""
+
+    channel: str
+    scale: float
+    shift: float = 0
+
+
+@dataclass(frozen=True)
+class Field:
+    """An embedding row, ceil(channel / step), and maybe two numbers that refine it."""
+
+    name: str
+    columns: tuple[str, ...]
+    channel: str
+    n_ids: int
+    step: int = 1
+    overflow: int = 1  # the id for those of n_ids and above
+    width: int = 1
+    numbers: tuple[Number, Number] | None = None
+    count_runs: tuple[tuple[int, int], ...] = ()  # the training counts of ids 2 and up
+
+    @property
+    def channels(self) -> list[str]:
+        return [self.channel, *(number.channel for number in self.numbers or ())]
+
+
+def make_fields(catalog: Catalog, encoding: Encoding) -> list[Field]:
+    """Plain fields, then those with numbers, then lists: the order in which the embedding wants them."""
+    statistics = catalog.statistics if encoding.uses_statistics else ()
+    own = {s.parts[0].column: _numbers(s, encoding) for s in statistics if len(s.parts) == 1}
+    fields = []
+    for encoder in catalog.columns:
+        name, key = encoder.column, encoder.key
+        if isinstance(encoder, Categorical):
+            width = encoder.width if isinstance(encoder, Multi) else 1
+            n_ids, runs = encoder.n_ids(encoding.min_count), encoder.count_runs
+            fields.append(Field(name, (name,), f"{key}.id", n_ids, width=width, numbers=own.get(name), count_runs=runs))
+        elif isinstance(encoder, Datetime):
+            fields.append(Field(f"{name} (hour)", (name,), f"{key}.hour", 25))
+            fields.append(Field(f"{name} (weekday)", (name,), f"{key}.weekday", 8))
+            fields += [_numeric(encoder, encoding)] if encoder.has_trend else []
+        else:
+            fields.append(_numeric(encoder, encoding))
+    combinations = [s for s in statistics if len(s.parts) > 1]
+    fields += [_combination(s, encoding) for s in combinations[: encoding.n_combinations]]
+    return sorted(fields, key=lambda field: (field.width > 1, field.numbers is not None))
+
+
+def _numeric(encoder: Numeric, encoding: Encoding) -> Field:
+    step = -(-encoder.n_bins // (1 if encoding.numeric == "continuous" else encoding.n_bins))
+    rank = Number(f"{encoder.key}.bin", 3 / encoder.n_bins, -1.5)
+    numbers = None if encoding.numeric == "binned" else (Number(f"{encoder.key}.value", 1 / VALUE_UNIT), rank)
+    n_ids = 1 - (-encoder.n_bins // step)
+    return Field(encoder.column, (encoder.column,), f"{encoder.key}.bin", n_ids, step, numbers=numbers)
+
+
+def _combination(statistic: Statistic, encoding: Encoding) -> Field:
+    return Field(
+        " × ".join(part.name for part in statistic.parts),
+        tuple(part.column for part in statistic.parts),
+        f"{statistic.key}.count",
+        N_COUNT_LEVELS,
+        COUNT_UNIT,
+        overflow=N_COUNT_LEVELS - 1,
+        numbers=_numbers(statistic, encoding),
+    )
+
+
+def _numbers(statistic: Statistic, encoding: Encoding) -> tuple[Number, Number]:
+    count = Number(f"{statistic.key}.count", 1 / (3 * COUNT_UNIT), -1)
+    return count, Number(f"{statistic.key}.rate", 1 / RATE_UNIT) if encoding.label_statistics else count

@@ -1,0 +1,108 @@
+"""How often a value, or a combination of values, occurs in training and how often it is clicked.
+
+A training row's statistics never include its own label: they come from the other folds, or from earlier rows.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from autoctr.config import Config
+from autoctr.data.encode.columns import Channels
+from autoctr.data.encode.tables import Key, Tables
+
+N_FOLDS = 10
+N_PERIODS = 32
+KEY_BITS = 21  # for each part of a key
+KEY_ROWS = 2_000_000  # a combination that these training rows lack counts as unseen, which bounds the tables
+COUNT_UNIT = 8  # a doubling in a `count` channel
+RATE_UNIT = 24  # one logit in a `rate` channel
+
+
+class Part(Config):
+    name: str
+    column: str
+    channel: str
+    step: int = 1  # merges neighbouring bins
+
+    def read(self, channels: Channels, rows: slice = slice(None)) -> np.ndarray:
+        codes = channels[self.channel][rows].astype(np.int64)
+        return codes if self.step == 1 else (codes + self.step - 1) // self.step
+
+
+@dataclass(frozen=True)
+class Folds:
+    """The training rows, which come first in every channel and are shuffled."""
+
+    labels: np.ndarray
+    rows: list[slice] | list[np.ndarray]
+    in_time_order: bool
+
+    @classmethod
+    def of(cls, labels: np.ndarray, times: np.ndarray | None) -> Self:
+        if times is None:
+            ends = np.linspace(0, len(labels), N_FOLDS + 1).astype(int)
+            return cls(labels, [slice(*pair) for pair in zip(ends, ends[1:])], False)
+        periods = np.searchsorted(np.quantile(times, np.arange(1, N_PERIODS) / N_PERIODS), times)
+        return cls(labels, [np.flatnonzero(periods == period) for period in np.unique(periods)], True)
+
+
+class Statistic(Config):
+    """`count`: 8·log2(1 + n). `rate`: 24·(the smoothed rate's logit, less the overall one). Both 0 if unseen."""
+
+    key: Key
+    parts: tuple[Part, ...]
+
+    def fit(self, channels: Channels, folds: Folds, tables: Tables) -> Channels:
+        """Fill the table, and return the channels for all rows."""
+        keys, n_train = self._keys(channels), len(folds.labels)
+        if len(self.parts) == 1:  # ids are their own rows
+            known, slots = pa.array(np.arange(keys[:n_train].max() + 1)), keys
+            slots[slots >= len(known)] = len(known)
+        else:
+            known = pa.array(keys[: min(n_train, KEY_ROWS)]).unique()
+            slots = pc.index_in(keys, known).fill_null(len(known)).to_numpy()
+        del keys
+
+        def tally(rows: slice | np.ndarray) -> np.ndarray:
+            """Negatives and positives by key. The last key stands for all unknown ones, and stays empty."""
+            cells = slots[:n_train][rows] * 2 + folds.labels[rows]
+            sums = np.bincount(cells, minlength=2 * len(known) + 2).astype(np.int32).reshape(-1, 2)
+            sums[-1] = 0
+            return sums
+
+        prior, total = float(folds.labels.mean()), tally(slice(None))
+        codes, earlier = np.empty((2, len(slots)), np.uint8), np.zeros_like(total)
+        for rows in folds.rows:
+            own = tally(rows)
+            codes[:, rows] = _codes(earlier if folds.in_time_order else total - own, slots[rows], prior)
+            earlier += own
+        codes[:, n_train:] = _codes(total, slots[n_train:], prior)
+        count, rate = _codes(total, np.arange(len(known)), prior)
+        tables[self.key] = pa.table({"key": known, "count": count, "rate": rate.view(np.int8)})
+        return {f"{self.key}.count": codes[0], f"{self.key}.rate": codes[1].view(np.int8)}
+
+    def encode(self, channels: Channels, tables: Tables) -> Channels:
+        rows = tables.find(self.key, pa.array(self._keys(channels)))
+        table = tables[self.key]
+        return {f"{self.key}.{name}": table[name].to_numpy().take(rows) * (rows >= 0) for name in ("count", "rate")}
+
+    def _keys(self, channels: Channels) -> np.ndarray:
+        keys = self.parts[0].read(channels)
+        for part in self.parts[1:]:
+            keys <<= KEY_BITS
+            keys |= part.read(channels)
+        return keys
+
+
+def _codes(tallies: np.ndarray, slots: np.ndarray, prior: float) -> np.ndarray:
+    if len(slots) > len(tallies):  # work out each key once
+        return _codes(tallies, np.arange(len(tallies)), prior).take(slots, axis=1)
+    negatives, positives = tallies.take(slots, axis=0).astype(np.float32).T
+    strength = 0.5 / min(prior, 1 - prior)  # the prior weighs as much as half a row of the rarer class
+    logit = np.log((1 + positives / (strength * prior)) / (1 + negatives / (strength * (1 - prior))))
+    count = np.rint(COUNT_UNIT * np.log2(1 + negatives + positives)).astype(np.uint8)
+    return np.stack([count, np.rint(RATE_UNIT * logit).clip(-127, 127).astype(np.int8).view(np.uint8)])

@@ -1,0 +1,76 @@
+"""FGCNN's feature generation: new fields from convolutions along the field axis."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from autoctr.config import Config
+from autoctr.model.layers import join
+
+
+class FGCNNSettings(Config):
+    depth: int = Field(2, ge=1, le=8)  # convolution layers
+    recombination_depth: int = Field(1, ge=0, le=4)
+    kernel: int = Field(3, ge=1, le=63)
+    n_filters: int = Field(4, ge=1, le=256)
+    n_new_maps: int = Field(1, ge=1, le=32)
+    own_table: bool = True
+
+
+class FGCNN(nn.Module):
+    """Per layer: convolve along the fields, tanh, max-pool pairs of fields, recombine. [B, F, D] → [B, n_new, D]."""
+
+    def __init__(self, settings: FGCNNSettings, n_fields: int, d: int) -> None:
+        super().__init__()
+        self.convolutions, self.recombinations, self.n_new = nn.ModuleList(), nn.ModuleList(), 0
+        for n_maps in [1] + [settings.n_filters] * (settings.depth - 1):
+            self.convolutions.append(PooledConvolution(n_fields, n_maps, settings.n_filters, settings.kernel))
+            n_fields = -(-n_fields // 2)
+            n_out, recombination = n_fields * settings.n_filters, nn.Sequential()
+            for _ in range(settings.recombination_depth):
+                n_in, n_out = n_out, n_fields * settings.n_new_maps
+                recombination.extend([nn.Linear(d * n_in, d * n_out), Tanh()])
+            self.recombinations.append(recombination)
+            self.n_new += n_out
+
+    def forward(self, fields: Tensor) -> Tensor:
+        maps, new = fields.transpose(1, 2), []  # [B, D, fields · maps]
+        for convolution, recombination in zip(self.convolutions, self.recombinations):
+            maps = convolution(maps)
+            new.append(recombination(maps.flatten(1)).unflatten(1, (fields.shape[2], -1)))
+        return join(new, dim=2).transpose(1, 2)
+
+
+class PooledConvolution(nn.Module):
+    """[…, F · maps] → […, ceil(F / 2) · filters], zero-padded so that the convolution keeps F.
+
+    With so few fields and maps, a matmul with the kernel spread into a banded matrix beats a convolution routine.
+    """
+
+    taps: Tensor
+
+    def __init__(self, n_fields: int, n_maps: int, n_filters: int, kernel: int) -> None:
+        super().__init__()
+        bound = (kernel * n_maps) ** -0.5
+        self.weight = nn.Parameter(torch.empty(kernel, n_maps, n_filters).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(n_filters))
+        self.tanh = Tanh()
+        # taps[side, i, p, k]: does tap k of the output at 2p + side read field i? An odd last field pairs with itself.
+        centres = torch.arange(n_fields + n_fields % 2, device="cpu").clamp(max=n_fields - 1).view(-1, 2).T
+        reads = centres[:, None, :, None] + torch.arange(kernel, device="cpu") - (kernel - 1) // 2
+        taps = reads == torch.arange(n_fields, device="cpu")[:, None, None]
+        self.register_buffer("taps", taps.float(), persistent=False)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        first, second = (self.taps @ self.weight.flatten(1)).unflatten(3, self.weight.shape[1:]).transpose(2, 3)
+        first, second = (band.flatten(2).flatten(0, 1) for band in (first, second))
+        # max(a, b) = b + relu(a − b), and as tanh rises it can follow the pooling, on half as many numbers.
+        pooled = nn.functional.linear(maps, second.T, self.bias.repeat(self.taps.shape[2]))
+        return self.tanh(pooled + (maps @ (first - second)).relu())
+
+
+class Tanh(nn.Module):
+    """tanh(x) = 2σ(2x) − 1. PyTorch's own is several times slower on AMD processors."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (2 * x).sigmoid_().mul(2).sub_(1)

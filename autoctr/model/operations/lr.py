@@ -1,0 +1,13 @@
+"""Logistic regression: one weight for each value, summed."""
+
+from torch import Tensor
+
+from autoctr.model.operations.base import Operation
+
+
+class LR(Operation):
+    d_own_table = 1
+    d_out = 1
+
+    def forward(self, weights: Tensor) -> Tensor:
+        return weights.sum(1)

@@ -1,0 +1,1 @@
+"""From a config and encoded arrays to weights and scores."""

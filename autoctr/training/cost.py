@@ -1,0 +1,84 @@
+"""What a design will cost, found without training it. It works for any operation, as it watches one forward pass."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from autoctr.data.encode.catalog import Catalog
+from autoctr.data.encode.fields import make_fields
+from autoctr.model.network import Network
+from autoctr.training.optimiser import sweeps_table
+from autoctr.training.recipe import Design
+
+# Seconds of one CPU core in a training step. Only their ratios matter.
+PER_MULTIPLICATION, PER_NUMBER, PER_CALL, PER_WEIGHT = 7e-11, 1.2e-9, 1.5e-5, 2e-9
+PRODUCTS = {"linear": 0, "matmul": 0, "__matmul__": 0, "bmm": 0, "mm": 0, "baddbmm": 1, "addmm": 1}  # the left factor
+
+
+@dataclass(frozen=True)
+class Cost:
+    n_parameters: int
+    multiplications: float  # in the matmuls of one row's forward pass
+    seconds_per_row: float  # of training; an estimate that is the same on every machine
+    memory_bytes: float  # of training
+
+
+def count_parameters(design: Design, catalog: Catalog) -> int:
+    with torch.device("meta"):
+        network = Network(design.architecture, make_fields(catalog, design.encoding))
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+class Probe:
+    """The design's network with a token table."""
+
+    def __init__(self, design: Design, catalog: Catalog) -> None:
+        self._design, self._fields = design, make_fields(catalog, design.encoding)
+        with torch.random.fork_rng([]):
+            self._network = Network(design.architecture, [replace(field, n_ids=1) for field in self._fields]).eval()
+
+    def cost(self, n_rows: int) -> Cost:
+        with torch.no_grad(), _Meter() as one:
+            self._network(*self._inputs(1))
+        with torch.no_grad(), _Meter() as two:
+            self._network(*self._inputs(2))
+        multiplications, numbers = two.multiplications - one.multiplications, two.numbers - one.numbers
+        batch_size, table = self._design.recipe.rows_per_batch(n_rows), self._network.embedding.table
+        n_table_rows, n_lookups = 1 + sum(f.n_ids for f in self._fields), batch_size * sum(f.width for f in self._fields)
+        n_dense = sum(parameter.numel() for parameter in self._network.parameters()) - table.numel()
+        n_updated = n_dense + table.shape[1] * (n_table_rows if sweeps_table(n_table_rows, n_lookups) else 2 * n_lookups)
+        per_step = PER_CALL * one.calls + PER_WEIGHT * n_updated
+        n_parameters = n_dense + n_table_rows * table.shape[1]
+        seconds = PER_MULTIPLICATION * multiplications + PER_NUMBER * numbers + per_step / batch_size
+        return Cost(n_parameters, multiplications, seconds, 4 * (6 * n_parameters + 2 * numbers * batch_size))
+
+    def latency_ms(self) -> float:
+        """The network's time for one row on this CPU. The best of a few, as other trials are running."""
+        inputs, timings = self._inputs(1), []
+        with torch.inference_mode():
+            for _ in range(8):
+                start = time.perf_counter()
+                self._network(*inputs)
+                timings.append(time.perf_counter() - start)
+        return 1000 * min(timings)
+
+    def _inputs(self, n_rows: int) -> tuple[torch.Tensor, torch.Tensor]:
+        n_slots = self._network.embedding.n_slots
+        return torch.ones(n_rows, sum(n_slots), dtype=torch.int32), torch.zeros(n_rows, n_slots[1], 2)
+
+
+class _Meter(TorchFunctionMode):
+    calls = multiplications = numbers = 0
+
+    def __torch_function__(self, function: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        result = function(*args, **kwargs or {})
+        if isinstance(result, torch.Tensor):
+            self.calls += 1
+            is_view = args and isinstance(args[0], torch.Tensor) and result is not args[0] and result._base is not None
+            left = PRODUCTS.get(function.__name__)
+            self.numbers += 0 if is_view and left is None else result.numel()
+            self.multiplications += 0 if left is None else result.numel() * args[left].shape[-1]
+        return result

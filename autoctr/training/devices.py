@@ -1,0 +1,83 @@
+"""What differs between a CPU and a GPU. All of it is applied from outside the model and the loop."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def best() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def scoring_rows(device: torch.device) -> int:
+    """A CPU is quickest when a batch stays in its cache."""
+    return 16_384 if device.type == "cuda" else 1024
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Training uses bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    wanted = native and os.environ.get("AUTOCTR_PRECISION") != "float32"
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted, cache_enabled=False)
+
+
+@contextmanager
+def cpu_settings(n_threads: int) -> Iterator[None]:
+    """Strong L2 drives unused weights into denormal numbers, which many processors are very slow at."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(n_threads)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's tensors to the system, only to fault them in again on the next step.
+
+    It lasts for the life of the process, so it is for autoctr's own processes only.
+    """
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(mmap_threshold, 1 << 28)
+
+
+class Graphed:
+    """Captures a step in a CUDA graph on its first call and replays it from then on: one launch, not hundreds."""
+
+    def __init__(self, step: Callable[[Any], None], state: Sequence[Tensor]) -> None:
+        self._step, self._state = step, state
+        self._graph: torch.cuda.CUDAGraph | None = None
+
+    def __call__(self, batch: Any) -> None:
+        if self._graph is None:
+            self._batch = type(batch)(*(part.clone() for part in batch))
+            self._graph = self._capture()
+        for fixed, part in zip(self._batch, batch):
+            fixed.copy_(part)
+        self._graph.replay()
+
+    def _capture(self) -> torch.cuda.CUDAGraph:
+        # Capture needs a real step first, on a side stream. It is undone, so that a resumed trial takes no extra one.
+        saved, stream = [tensor.cpu() for tensor in self._state], torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.random.fork_rng([torch.cuda.current_device()]), torch.cuda.stream(stream):
+            self._step(self._batch)
+        torch.cuda.current_stream().wait_stream(stream)
+        for tensor, before in zip(self._state, saved):
+            tensor.copy_(before)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            self._step(self._batch)
+        return graph

@@ -1,0 +1,110 @@
+"""Rows of a data set as tensors on the device, a block at a time."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from autoctr.data.dataset import Dataset
+from autoctr.data.encode.columns import UNSEEN, Channels
+from autoctr.data.encode.fields import Field
+from autoctr.training.inputs import Inputs, layout
+
+CELLS_PER_BLOCK = 1 << 24
+RESIDENT_SHARE = 0.5  # of a trial's GPU memory may hold the data
+
+
+class Batch(NamedTuple):
+    ids: Tensor
+    numbers: Tensor
+    labels: Tensor
+    weights: Tensor
+
+
+def stack(arrays: Channels, columns: dict[str, int], rows: slice) -> Tensor:
+    """Channels side by side, [rows, columns], with each column contiguous."""
+    parts = [arrays[name][rows].reshape(-1, width).T for name, width in columns.items()]
+    matrix = np.empty((sum(columns.values()), parts[0].shape[1]), np.int32)
+    return torch.from_numpy(np.concatenate(parts, out=matrix)).T
+
+
+class Store:
+    """A data set as one device sees it. On a GPU the channels that fit stay there from trial to trial."""
+
+    def __init__(self, dataset: Dataset, device: torch.device, memory_share: float = 1) -> None:
+        self.dataset, self.device = dataset, device
+        self._resident: dict[str, Tensor] = {}
+        if device.type == "cuda":
+            room = RESIDENT_SHARE * memory_share * torch.cuda.get_device_properties(device).total_memory
+            if sum(array.nbytes for array in dataset.arrays.values()) < room:
+                self._resident = {name: torch.tensor(array, device=device) for name, array in dataset.arrays.items()}
+
+    def codes(self, columns: dict[str, int], rows: range) -> Tensor:
+        part = slice(rows.start, rows.stop)
+        if self._resident:
+            return torch.cat([self._resident[name][part].view(len(rows), -1).T.int() for name in columns]).T
+        return self._to_device(stack(self.dataset.arrays, columns, part).T).T
+
+    def outcome(self, name: str, rows: range) -> Tensor | None:
+        array = self.dataset.arrays.get(name)
+        return None if array is None else self._to_device(torch.tensor(array[rows.start : rows.stop]))
+
+    def _to_device(self, tensor: Tensor) -> Tensor:
+        return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
+
+
+class Feed:
+    """The rows as one set of fields."""
+
+    def __init__(self, store: Store, fields: Sequence[Field]) -> None:
+        self.store, self.fields = store, fields
+        self._columns = layout(fields)
+        self._inputs = Inputs(fields, self._columns).to(store.device)
+        self.block_rows = max(CELLS_PER_BLOCK // sum(self._columns.values()), 1)
+        train, weights = store.dataset.rows("train"), store.dataset.arrays.get("weight")
+        self._mean_weight = 1.0 if weights is None else float(weights[: len(train)].mean(dtype=np.float64))
+
+    def read(self, rows: range) -> Batch:
+        ids, numbers = self._inputs(self.store.codes(self._columns, rows))
+        labels, weights = (self.store.outcome(name, rows) for name in ("label", "weight"))
+        assert labels is not None
+        return Batch(ids, numbers, labels.float(), torch.ones_like(labels).float() if weights is None else weights)
+
+    def batches(self, size: int, value_dropout: float, seed: int, start: int = 0) -> Iterator[Batch]:
+        """Full batches without end. Batch number `start` is the same however it was reached.
+
+        The rows are stored shuffled, so it is enough to shuffle the blocks and the rows within each.
+        """
+        train, device = self.store.dataset.rows("train"), self.store.device
+        span = max(self.block_rows // size, 1) * size
+        blocks = [train[i : i + span] for i in range(0, len(train) - size + 1, span)]
+        read, chances = lru_cache(1)(self.read), self._dropout_chances(value_dropout).to(device)
+        unseen = self._inputs.slots[4] + UNSEEN
+        epoch, start = divmod(start, len(train) // size)
+        while True:
+            rng = np.random.default_rng([seed, epoch])
+            for index, block_seed in zip(rng.permutation(len(blocks)), rng.integers(2**62, size=len(blocks))):
+                n_batches = len(blocks[index]) // size
+                if start < n_batches:
+                    generator = torch.Generator(device).manual_seed(int(block_seed))
+                    order = torch.randperm(len(blocks[index]), generator=generator, device=device)[: n_batches * size]
+                    ids, numbers, labels, weights = (part.index_select(0, order) for part in read(blocks[index]))
+                    if value_dropout:
+                        draws = torch.rand(ids.shape, generator=generator, device=device)
+                        ids = torch.where(draws < chances.index_select(0, ids.view(-1)).view_as(ids), unseen, ids)
+                    parts = (part.split(size)[start:] for part in (ids, numbers, labels, weights / self._mean_weight))
+                    yield from map(Batch, *parts)
+                start = max(start - n_batches, 0)
+            epoch += 1
+
+    def _dropout_chances(self, strength: float) -> Tensor:
+        """For each table row. Rare values stand in for unseen ones, which is how the unseen row gets trained."""
+        chances = [np.zeros(1, np.float32)]
+        for field in self.fields:
+            counts, repeats = np.array(field.count_runs, np.int64).reshape(-1, 2).T
+            own = (strength / (strength + counts)).astype(np.float32).repeat(repeats)[: max(field.n_ids - 2, 0)]
+            chances += [np.zeros(field.n_ids - len(own), np.float32), own]
+        return torch.from_numpy(np.concatenate(chances))

@@ -1,0 +1,126 @@
+"""Exact scores, in float64 on the logits' device. Ties count half."""
+
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from autoctr.config import Config
+
+
+class Scores(Config):
+    rows: int
+    auc: float
+    auc_error: float  # DeLong's standard error
+    logloss: float
+    calibration_ratio: float  # predicted clicks over real ones
+    calibration_error: float  # the mean gap between predicted and real rates, over ten equal bins
+    gauc: float | None = None
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return max(self.auc - 1.96 * self.auc_error, 0), min(self.auc + 1.96 * self.auc_error, 1)
+
+    def describe(self) -> str:
+        low, high = self.interval
+        gauc = "" if self.gauc is None else f", gAUC {self.gauc:.4f}"
+        return f"AUC {self.auc:.4f} (95% interval {low:.4f} to {high:.4f}), log loss {self.logloss:.4f}{gauc}"
+
+
+class Calibration(Config):
+    """Platt's: the probability is σ(slope · logit + intercept)."""
+
+    slope: float = 1
+    intercept: float = 0
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        return logits * self.slope + self.intercept
+
+
+class Judge:
+    """Scores logits against one set of rows."""
+
+    def __init__(self, labels: Tensor, weights: Tensor | None = None, groups: Tensor | None = None) -> None:
+        self.labels, self.groups = labels.double(), groups
+        self.weights = torch.ones_like(self.labels) if weights is None else weights.double()
+        self.positives, self.negatives = self.weights * self.labels, self.weights * (1 - self.labels)
+
+    @classmethod
+    def of(cls, arrays: dict, rows: range, device: torch.device | None = None) -> Self:
+        part, names = slice(rows.start, rows.stop), ("label", "weight", "group")
+        labels, *others = (torch.tensor(arrays[name][part], device=device) if name in arrays else None for name in names)
+        assert labels is not None
+        return cls(labels, *others)
+
+    def auc(self, logits: Tensor) -> float:
+        (below,) = _mass_below(logits, self.negatives)
+        return float(self.positives @ below / (self.positives.sum() * self.negatives.sum()))
+
+    def influence(self, logits: Tensor) -> Tensor:
+        """Each row's pull on the AUC. Its norm is DeLong's error, and that of a difference is the paired error."""
+        n_positive, n_negative = self.positives.sum(), self.negatives.sum()
+        negatives_below, positives_below = _mass_below(logits, self.negatives, self.positives)
+        beats, loses_to = negatives_below / n_negative, 1 - positives_below / n_positive
+        auc = self.positives @ beats / n_positive
+        return self.positives * (beats - auc) / n_positive + self.negatives * (loses_to - auc) / n_negative
+
+    def gauc(self, logits: Tensor) -> float | None:
+        """The mean AUC of the groups that have both classes, weighted by their rows."""
+        if self.groups is None:
+            return None
+        groups = self.groups.unique(return_inverse=True)[1]
+        (below,) = _mass_below(groups * len(logits) + logits.unique(return_inverse=True)[1], self.negatives)
+        positives, negatives = (groups.bincount(mass) for mass in (self.positives, self.negatives))
+        wins = groups.bincount(self.positives * (below - (negatives.cumsum(0) - negatives)[groups]))
+        mixed = (positives > 0) & (negatives > 0)
+        sizes = (positives + negatives)[mixed]
+        return float((wins / (positives * negatives))[mixed] @ sizes / sizes.sum()) if mixed.any() else None
+
+    def logloss(self, logits: Tensor) -> float:
+        losses = nn.functional.binary_cross_entropy_with_logits(logits.double(), self.labels, reduction="none")
+        return float(losses @ self.weights / self.weights.sum())
+
+    def reliability(self, logits: Tensor, n_bins: int = 10) -> tuple[Tensor, Tensor, Tensor]:
+        """The weight, the predicted clicks and the real clicks in bins of rising score."""
+        ordered = logits.sort().values
+        bins = torch.bucketize(logits, ordered[torch.arange(1, n_bins) * len(logits) // n_bins])
+        predicted = self.weights * logits.double().sigmoid()
+        return bins.bincount(self.weights), bins.bincount(predicted), bins.bincount(self.positives)
+
+    def scores(self, logits: Tensor) -> Scores:
+        weights, predicted, real = self.reliability(logits)
+        return Scores(
+            rows=len(logits),
+            auc=self.auc(logits),
+            auc_error=float(self.influence(logits).norm()),
+            logloss=self.logloss(logits),
+            calibration_ratio=float(predicted.sum() / real.sum()),
+            calibration_error=float((predicted - real).abs().sum() / weights.sum()),
+            gauc=self.gauc(logits),
+        )
+
+    def calibrate(self, logits: Tensor) -> Calibration:
+        """Newton's method, with a weak pull towards slope 1. The slope stays positive, so the ranking is kept."""
+        features = torch.stack([logits.double(), torch.ones_like(self.labels)])
+        weights, pull = self.weights / self.weights.mean(), features.new_tensor([1, 1e-3])
+        fit = start = features.new_tensor([1.0, 0.0])
+        for _ in range(50):
+            predicted = (fit @ features).sigmoid()
+            gradient = features @ (weights * (predicted - self.labels)) + pull * (fit - start)
+            hessian = (features * weights * predicted * (1 - predicted)) @ features.T + pull.diag()
+            step = torch.linalg.solve(hessian, gradient)
+            if fit[0] - step[0] < 0.01:
+                step = torch.stack([fit[0] - 0.01, gradient[1] / hessian[1, 1]])
+            fit = fit - step / (2 * step.abs().max()).clamp(min=1)
+            if step.abs().max() < 1e-7:
+                break
+        return Calibration(slope=float(fit[0]), intercept=float(fit[1]))
+
+
+def _mass_below(keys: Tensor, *masses: Tensor) -> list[Tensor]:
+    """For each row, the mass of the rows with a smaller key, plus half that of the rows with an equal one."""
+    ordered, order = keys.sort()
+    _, run, lengths = ordered.unique_consecutive(return_inverse=True, return_counts=True)
+    run, ends = torch.empty_like(run).scatter_(0, order, run), lengths.cumsum(0)
+    totals = (nn.functional.pad(mass[order].cumsum(0), (1, 0)) for mass in masses)
+    return [((total[ends] + total[ends - lengths]) / 2)[run] for total in totals]

@@ -1,0 +1,43 @@
+"""Everything that decides how one network comes out."""
+
+import math
+
+from pydantic import Field
+
+from autoctr.config import Config
+from autoctr.data.encode.fields import Encoding
+from autoctr.model.architecture import Architecture
+
+MAX_ROWS_PER_CHECK = 1_000_000
+MIN_STEPS_PER_CHECK = 12
+
+
+class Recipe(Config):
+    learning_rate: float = Field(2e-3, gt=0, le=1)
+    batch_size: int | None = Field(None, ge=2)  # by default it grows with the square root of the training rows
+    batch_scale: float = Field(1, gt=0)  # multiplies that default
+    # (λ / 2n)·‖w‖² joins the mean loss over n training rows, so that one λ suits more data too.
+    embedding_l2: float = Field(100, ge=0)
+    dense_l2: float = Field(0, ge=0)
+    auxiliary_weight: float = Field(0, ge=0)
+    value_dropout: float = Field(1, ge=0)  # α: a value seen c times trains as unseen with chance α / (α + c)
+    averaging: float = Field(2, ge=0)  # the moving average's horizon, in checks
+    clip_norm: float = Field(10, gt=0)
+    max_epochs: float = Field(100, gt=0)
+    patience: int = Field(4, ge=1)  # checks without progress
+
+    def rows_per_batch(self, n_rows: int) -> int:
+        usual = min(2 ** round(math.log2(2.5 * math.sqrt(n_rows))), 4096)
+        return min(self.batch_size or max(round(usual * self.batch_scale), 2), n_rows)
+
+    def steps_per_check(self, n_rows: int) -> int:
+        """A check is a score on the validation rows: twice an epoch, or more often on large data."""
+        return max(round(min(n_rows / 2, MAX_ROWS_PER_CHECK) / self.rows_per_batch(n_rows)), MIN_STEPS_PER_CHECK)
+
+
+class Design(Config):
+    """A point in a search space."""
+
+    encoding: Encoding = Field(default_factory=Encoding)
+    architecture: Architecture = Field(default_factory=Architecture)
+    recipe: Recipe = Field(default_factory=Recipe)

@@ -1,0 +1,66 @@
+# A list is a choice, {low, high} is a range, and anything else is fixed. See docs/search-spaces.md.
+extends: null
+
+encoding:
+  min_count: {low: 1, high: 30, log: true}
+  numeric: [both, continuous, binned]
+  n_bins: {low: 4, high: 254, log: true}
+  counts: [false, true]
+  label_statistics: [false, true]
+  n_combinations: {low: 0, high: 16}
+
+architecture:
+  d_embedding: [4, 8, 16, 32]
+  embedding_norm: [false, true]
+  pooling: [mean, sum]
+  fieldwise:
+    enabled: [false, true]
+    depth: {low: 1, high: 2}
+    width: [8, 16, 32]
+    gate: [concat, product, sum, learned]
+  fgcnn:
+    enabled: [false, true]
+    depth: {low: 1, high: 4}
+    recombination_depth: {low: 0, high: 2}
+    kernel: [3, 5, 7]
+    n_filters: [2, 4, 8]
+    n_new_maps: {low: 1, high: 3}
+    own_table: [true, false]
+  dnn:
+    depth: {low: 1, high: 4}
+    width: [64, 128, 256, 512]
+    batch_norm: [true, false]
+    dropout: {low: 0, high: 0.6}
+  operations:
+    lr:
+      enabled: [false, true]
+    bi_interaction:
+      enabled: [false, true]
+    inner_product:
+      enabled: [false, true]
+    attention:
+      enabled: [false, true]
+      depth: {low: 1, high: 3}
+      n_heads: [1, 2, 4]
+      d_head: [4, 8, 16]
+    cin:
+      enabled: [false, true]
+      depth: {low: 1, high: 3}
+      n_maps: [4, 8, 16, 32]
+    cross:
+      enabled: [false, true]
+      depth: {low: 1, high: 6}
+      kind: [vector, matrix, low_rank]
+      rank: [16, 32, 64]
+  fusion:
+    depth: {low: 0, high: 2}
+    width: [32, 64, 128]
+
+recipe:
+  learning_rate: {low: 0.0005, high: 0.02, log: true}
+  batch_scale: [0.5, 1, 2]
+  embedding_l2: {low: 0.01, high: 30000, log: true}
+  dense_l2: {low: 0.01, high: 1000, log: true}
+  auxiliary_weight: [0, 0.1, 0.5]
+  value_dropout: {low: 0.1, high: 100, log: true}
+  averaging: {low: 1, high: 16, log: true}

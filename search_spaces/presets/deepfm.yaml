@@ -1,0 +1,5 @@
+# DeepFM (Guo et al., 2017)
+architecture:
+  operations:
+    lr: {}
+    bi_interaction: {}

@@ -1,0 +1,2 @@
+# An MLP over the flattened fields, which every other preset has too.
+architecture: {}

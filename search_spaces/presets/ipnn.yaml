@@ -1,0 +1,4 @@
+# The inner-product neural network (Qu et al., 2016)
+architecture:
+  operations:
+    inner_product: {}

@@ -1,0 +1,4 @@
+# Wide & Deep (Cheng et al., 2016)
+architecture:
+  operations:
+    lr: {}
