@@ -1,11 +1,14 @@
-"""Writes that appear whole or not at all, and the files that ship with the package."""
+"""Writes that appear whole or not at all, temporary folders, and the files that ship with the package."""
 
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 PARTIAL = ".partial-"
 
@@ -48,3 +51,25 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(short: bool = False) -> Iterator[Path]:
+    """A private temporary folder. Those that killed processes left behind are removed on the way.
+
+    `short` keeps the path within what Ray's sockets allow.
+    """
+    root = Path(tempfile.gettempdir())
+    root = Path("/tmp") if short and len(str(root)) > 18 else root
+    for other in root.glob("autoctr-*"):
+        with suppress(OSError):
+            if other.lstat().st_uid == os.getuid() and (other / "owned").exists():
+                with FileLock(other / "lock", blocking=False):
+                    remove(other)
+    folder = Path(tempfile.mkdtemp(prefix="autoctr-", dir=root))
+    try:
+        with FileLock(folder / "lock"):
+            (folder / "owned").touch()
+            yield folder
+    finally:
+        remove(folder)

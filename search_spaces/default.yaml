@@ -2,7 +2,7 @@
 extends: null
 
 encoding:
-  min_count: {low: 1, high: 30, log: true}
+  min_count: {low: 1, high: 300, log: true}
   numeric: [both, continuous, binned]
   n_bins: {low: 4, high: 254, log: true}
   counts: [false, true]
@@ -64,3 +64,21 @@ recipe:
   auxiliary_weight: [0, 0.1, 0.5]
   value_dropout: {low: 0.1, high: 100, log: true}
   averaging: {low: 1, high: 16, log: true}
+
+# Cheap designs that run first, each suited to another kind of data. Values outside the space move to its nearest.
+starters:
+  - encoding: {min_count: 3, n_bins: 16, label_statistics: true, n_combinations: 8}
+    architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 1, width: 128, dropout: 0.2}}
+    recipe: {learning_rate: 0.003, embedding_l2: 30, value_dropout: 8, averaging: 6}
+  - encoding: {min_count: 2, n_bins: 128}
+    architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 128, dropout: 0.1}}
+    recipe: {learning_rate: 0.003, embedding_l2: 1000, value_dropout: 0.3, averaging: 4}
+  - encoding: {min_count: 20, numeric: continuous, label_statistics: true, n_combinations: 12}
+    architecture: {d_embedding: 8, dnn: {depth: 2, width: 64, batch_norm: false, dropout: 0.2}}
+    recipe: {learning_rate: 0.005, embedding_l2: 100, value_dropout: 30, averaging: 6}
+  - encoding: {min_count: 4, numeric: continuous, counts: true, n_combinations: 4}
+    architecture: {d_embedding: 8, dnn: {depth: 1, width: 256, dropout: 0.5}}
+    recipe: {learning_rate: 0.004, embedding_l2: 100, value_dropout: 4, averaging: 6}
+  - encoding: {min_count: 2, n_bins: 128, label_statistics: true, n_combinations: 16}
+    architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 128, dropout: 0.2}}
+    recipe: {learning_rate: 0.002, embedding_l2: 2000, value_dropout: 1, averaging: 4}

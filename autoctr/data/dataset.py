@@ -14,7 +14,7 @@ from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.columns import BY_KIND, Categorical, Channels, ColumnEncoder, Datetime, Multi
 from autoctr.data.encode.statistics import Folds, Part, Statistic
 from autoctr.data.encode.tables import Tables
-from autoctr.data.log import ClickLog, read_weights
+from autoctr.data.log import ClickLog, DataRequest, read_weights
 from autoctr.data.read.column import Column
 from autoctr.data.read.table import OnProgress
 
@@ -30,6 +30,11 @@ class Provenance(Config):
     fingerprints: dict[str, str]
     seed: int
     rows: dict[str, int]
+
+    @classmethod
+    def of(cls, request: DataRequest, log: ClickLog) -> "Provenance":
+        sizes = {role: len(rows) for role, rows in log.rows.items()}
+        return cls(fingerprints=request.fingerprints, seed=request.seed, rows=sizes)
 
 
 @dataclass(frozen=True)

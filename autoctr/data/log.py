@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,6 +30,7 @@ class DataRequest:
         given = {role: source for role, source in (("valid", self.valid), ("test", self.test)) if source is not None}
         return {"train": self.dataset, **parts_by_role(self.dataset), **given}
 
+    @cached_property
     def fingerprints(self) -> dict[str, str]:
         found = {role: fingerprint(source) for role, source in self.sources().items()}
         if len(set(found.values())) < len(found):
@@ -68,11 +70,16 @@ def read_log(request: DataRequest, on_progress: OnProgress = lambda _: None) -> 
             labels[part] = label.read(label_column.select(part), target)
         except UserError as error:
             raise UserError(f"In the {role} data: {error}") from None
-    moments = None if given.time is None else _moments(table.column(given.time), given)
+    moments = weights = None
+    if given.time is not None:
+        time_column = table.column(given.time)
+        moments = read_moments(time_column, _given_spec(time_column, given), given.time_format)
+    if given.weight is not None:
+        weights = read_weights(table.column(given.weight))
     to_cut = [role for role in ("valid", "test") if role not in rows]
     rows |= split.split(labels[own_rows], to_cut, request.seed, None if moments is None else moments[own_rows])
     for role, part in rows.items():
-        split.check_classes(labels[part], role, by_time=moments is not None)
+        split.check_classes(labels[part], role, None if weights is None else weights[part], moments is not None)
     if moments is not None and moments[rows["train"]].max() > min(moments[rows[r]].min() for r in ("valid", "test")):
         raise UserError(f"With --time, no training row may be later than a validation or test row, by {given.time!r}.")
 
@@ -135,10 +142,9 @@ def _find_label(table: Table, given: Overrides) -> Label:
     return label.describe(table.column(name), given.positive, reason)
 
 
-def _moments(column: Column, given: Overrides) -> np.ndarray:
+def read_moments(column: Column, spec: ColumnSpec | None, preferred_format: str | None = None) -> np.ndarray:
     """Each row's time. A plain number, such as a day's index, orders rows just as well."""
-    spec = _given_spec(column, given)
-    time_format = (spec and spec.time_format) or times.find_format(column, True, given.time_format)
+    time_format = (spec and spec.time_format) or times.find_format(column, True, preferred_format)
     moments = times.as_seconds(column, time_format) if time_format else values.as_numbers(column)
     if (unknown := np.isnan(moments)).any():
         raise UserError(f"--time needs a time in every row, but {column.name!r} has {column.example(unknown)}.")

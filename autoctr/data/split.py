@@ -30,11 +30,12 @@ def split(labels: np.ndarray, parts: list[str], seed: int, times: np.ndarray | N
     return {name: np.flatnonzero(part_of_row == i).astype(np.int32) for i, name in enumerate(["train", *parts])}
 
 
-def check_classes(labels: np.ndarray, part: str, by_time: bool) -> None:
+def check_classes(labels: np.ndarray, part: str, weights: np.ndarray | None, by_time: bool = False) -> None:
+    labels = labels if weights is None else labels[weights > 0]
     n_positive = int(labels.sum())
     if not 0 < n_positive < len(labels):
-        mend = "The time column may have too few distinct values; drop --time or pass" if by_time else "Pass"
+        mend = "The time column may have too few distinct values: drop --time, or pass" if by_time else "Pass"
         raise UserError(
-            f"The {part} rows have {n_positive:,} positives among {len(labels):,}, and both classes are needed. "
-            f"{mend} other rows with --dataset, --valid or --test."
+            f"The {part} rows have {n_positive:,} positives among {len(labels):,}"
+            f"{'' if weights is None else ' with a weight above 0'}, and both classes are needed. {mend} other rows."
         )

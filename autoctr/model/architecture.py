@@ -47,10 +47,10 @@ class Architecture(Config):
         stages = {"fieldwise": self.fieldwise, "fgcnn": self.fgcnn}
         return [*(name for name in stages if stages[name]), *self.operations, *["fusion"] * (self.fusion.depth > 0)]
 
-    def without(self, part: str) -> "Architecture":
-        if part in self.operations:
-            return self.replace(operations={name: s for name, s in self.operations.items() if name != part})
-        return self.replace(**{part: FusionSettings() if part == "fusion" else None})
+    def without(self, *parts: str) -> "Architecture":
+        absent = {"fieldwise": None, "fgcnn": None, "fusion": FusionSettings()}
+        operations = {name: settings for name, settings in self.operations.items() if name not in parts}
+        return self.replace(operations=operations, **{part: absent[part] for part in parts if part in absent})
 
     def summary(self) -> str:
         return " + ".join(["dnn", *self.parts])

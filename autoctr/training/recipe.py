@@ -1,11 +1,13 @@
 """Everything that decides how one network comes out."""
 
 import math
+from pathlib import Path
 
 from pydantic import Field
 
 from autoctr.config import Config
 from autoctr.data.encode.fields import Encoding
+from autoctr.files import bundled
 from autoctr.model.architecture import Architecture
 
 MAX_ROWS_PER_CHECK = 1_000_000
@@ -41,3 +43,7 @@ class Design(Config):
     encoding: Encoding = Field(default_factory=Encoding)
     architecture: Architecture = Field(default_factory=Architecture)
     recipe: Recipe = Field(default_factory=Recipe)
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((bundled("search_spaces") / "presets").glob("*.yaml"))}

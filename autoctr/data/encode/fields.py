@@ -21,6 +21,7 @@ class Encoding(Config):
     counts: bool = False
     label_statistics: bool = False
     n_combinations: int = Bounds(0, ge=0, le=MAX_COMBINATIONS)
+    without_column: str | None = None  # for ablations
 
     @property
     def uses_statistics(self) -> bool:
@@ -74,6 +75,7 @@ def make_fields(catalog: Catalog, encoding: Encoding) -> list[Field]:
             fields.append(_numeric(encoder, encoding))
     combinations = [s for s in statistics if len(s.parts) > 1]
     fields += [_combination(s, encoding) for s in combinations[: encoding.n_combinations]]
+    fields = [field for field in fields if encoding.without_column not in field.columns]
     return sorted(fields, key=lambda field: (field.width > 1, field.numbers is not None))
 
 

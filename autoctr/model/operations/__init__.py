@@ -24,7 +24,7 @@ BUILT_IN = frozenset(REGISTRY)
 RESERVED = BUILT_IN | {"fields", "fieldwise", "fgcnn", "dnn", "fusion"}
 
 
-def register(name: str, operation: type[Operation]) -> None:
+def register_operation(name: str, operation: type[Operation]) -> None:
     """Make an operation available to spaces and configs, under `architecture.operations.<name>`."""
     if name in RESERVED or not name.isidentifier():
         raise UserError(f"An operation can't be called {name!r}. Use an identifier that no built-in part has.")
@@ -39,7 +39,7 @@ def added() -> dict[str, type[Operation]]:
 def find(name: str) -> type[Operation]:
     if name not in REGISTRY:
         for installed in entry_points(group="autoctr.operations", name=name):
-            register(name, installed.load())
+            register_operation(name, installed.load())
     if name not in REGISTRY:
         raise UserError(
             f"architecture.operations.{name}: unknown operation. The known ones are {', '.join(REGISTRY)}. "

@@ -1,0 +1,124 @@
+"""What the commands print. Results go to standard output; progress and errors go to standard error."""
+
+import errno
+import json
+import logging
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autoctr.text import printable
+
+if TYPE_CHECKING:
+    from autoctr.api.study import Study
+    from autoctr.data.inspection import Inspection
+    from autoctr.reporting.console import Display
+    from autoctr.serving.frozen import FrozenConfig
+    from autoctr.serving.model import Evaluation
+
+ROLES = {"valid": "Validation", "test": "Test"}
+
+
+class Warnings(logging.Handler):
+    """Prints autoctr's own warnings, each once, and no library's."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        topic = f"{record.msg} {record.args[0] if isinstance(record.args, tuple) and record.args else ''}"
+        if record.name.startswith("autoctr") and topic not in self._seen:
+            self._seen.add(topic)
+            print(printable(f"Warning: {record.getMessage()}"), file=sys.stderr)
+
+
+def say(*lines: str) -> None:
+    print("\n".join(map(printable, lines)), flush=True)
+
+
+def error(problem: Exception) -> None:
+    mend = " Free some space and run the same command again." if getattr(problem, "errno", 0) == errno.ENOSPC else ""
+    print(printable(f"Error: {' '.join(str(problem).splitlines())}{mend}"), file=sys.stderr)
+
+
+def display() -> "Display":
+    from autoctr.reporting.console import Display
+
+    return Display(quiet=False)
+
+
+def search(study: "Study", finished: bool, as_json: bool) -> None:
+    summary, path = study.summary(), shlex.quote(str(study.path))
+    if as_json:
+        return print(json.dumps(summary | {"interrupted": not finished}))
+    counts = ", ".join(f"{n} {'failed' if state == 'fail' else state}" for state, n in summary["trials"].items() if n)
+    say("", f"Trials: {counts or 'none yet'}")
+    if summary["best_trial"] is not None:
+        say(f"{'Winner' if finished else 'Best so far'}: trial {summary['best_trial']}, {summary['operations']}")
+        _scores(study.winner)
+    if not finished:
+        return say("", "Interrupted. Run the same command to resume.")
+    return say(
+        f"Report: {study.path / 'report.html'}",
+        "",
+        "Next:",
+        f"  autoctr dashboard {path}",
+        f"  autoctr export {path} -o model    (--ensemble blends the best trials)",
+        f"  autoctr ablate {path}",
+        "  To search on, run the same command with a larger --trials or another --time-budget.",
+    )
+
+
+def model(config: "FrozenConfig", folder: Path, as_json: bool) -> None:
+    if as_json:
+        figures = {f"{role}_{name}": getattr(s, name) for role, s in config.scores.items() for name in ("auc", "logloss")}
+        return print(json.dumps({"model": str(folder)} | figures))
+    first, *others = config.networks
+    say(f"Wrote {folder}: " + (f"a blend of {len(config.networks)} networks" if others else first.architecture.summary()))
+    _scores(config)
+    return say("", "Next:", f"  autoctr predict {shlex.quote(str(folder))} --dataset PATH -o scores.csv")
+
+
+def evaluation(result: "Evaluation", as_json: bool) -> None:
+    scores, held_out = result.scores, result.held_out
+    if as_json:
+        more = {"auc_interval": scores.interval, "seen_in_training": result.seen}
+        return print(json.dumps(scores.content() | more | ({"held_out": held_out.content()} if held_out else {})))
+    say(f"{scores.rows:,} rows: {scores.describe()}")
+    say(f"Calibration: {scores.calibration_ratio:.3f} predicted clicks for each real one")
+    if result.seen:
+        say("The model was trained or chosen on these rows, so the figures above flatter it.")
+    return say(f"On the {held_out.rows:,} test rows among them: {held_out.describe()}") if held_out else None
+
+
+def inspection(result: "Inspection", schema_file: Path | None, as_json: bool) -> None:
+    from autoctr.reporting.console import describe_label
+
+    if as_json:
+        return print(json.dumps(result.summary()))
+    width = min(max(map(len, result.reading.columns)), 40)
+    say(*describe_label(result), "")
+    say(*(f"{name:{width}}  {spec.kind:11}  {spec.reason}" for name, spec in result.reading.columns.items()))
+    for name, how in result.leaks.items():
+        say("", f"Column {name!r} gives the label away: {how}. A search needs --ignore or --keep for it.")
+    return say("", f"Wrote {schema_file}. Edit it, and pass it as --schema.") if schema_file else None
+
+
+def ablation(study: "Study", as_json: bool) -> None:
+    table = study.ablation
+    if as_json:
+        return print(json.dumps({"ablation": table.to_dict("records")}))
+    width = max(map(len, table["removed"]))
+    say(f"{'Removed':{width}}  Validation AUC  Change (95% interval)")
+    for row in table.itertuples():
+        change = f"{row.change:+.4f} ± {row.margin:.4f}" if row.Index else ""
+        say(f"{row.removed:{width}}  {row.auc:<14.4f}  {change}")
+    if len(table) == 1:
+        say("The winner is a plain DNN, with no part to remove. --columns removes each column in turn.")
+    return say("", f"Report: {study.path / 'report.html'}")
+
+
+def _scores(config: "FrozenConfig") -> None:
+    say(*(f"  {ROLES[role]:10}  {scores.describe()}" for role, scores in config.scores.items()))

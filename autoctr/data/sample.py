@@ -1,0 +1,90 @@
+"""A synthetic click log whose true click probabilities are known."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from autoctr.errors import UserError
+from autoctr.files import replacing
+
+SIZES = {"user_id": 2000, "ad_id": 400, "site": 24, "category": 16, "device": 3, "slot": 4, "format": 4, "browser": 6}
+N_TAGS, MAX_TAGS = 20, 4
+CHUNK_ROWS = 100_000
+PLANTED = (("site", "category"), ("device", "slot", "format"))  # `browser` is noise
+
+
+class World:
+    """The effects are the same for every seed, so that one sample can test a model of another."""
+
+    def __init__(self) -> None:
+        rng = np.random.default_rng(2027)
+        self.effects = {name: rng.normal(0, 0.3, SIZES[name]) for name in ("user_id", "ad_id", "site", "category")}
+        self.tag_effects = rng.normal(0, 0.5, N_TAGS)
+        self.pairs = rng.normal(0, 0.8, (SIZES["site"], 2)) @ rng.normal(0, 0.8, (2, SIZES["category"]))
+        self.triples = 0.8 * np.einsum("i,j,k->ijk", [1, -1, 0.5], [1, -1, -1, 1], [-1, 1, 1, -1])
+
+    def rows(self, n_rows: int, seed: int) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """Chunks of rows, each with its true probabilities."""
+        for start in range(0, n_rows, CHUNK_ROWS):
+            yield self._chunk(min(CHUNK_ROWS, n_rows - start), np.random.default_rng([seed, start]))
+
+    def _chunk(self, n: int, rng: np.random.Generator) -> tuple[pa.Table, np.ndarray]:
+        ids = {name: (size * rng.random(n) ** (3 if size > 100 else 1.2)).astype(int) for name, size in SIZES.items()}
+        price, age = rng.lognormal(2, 0.8, n).round(2), rng.integers(18, 70, n)
+        offsets = np.r_[0, rng.integers(0, MAX_TAGS + 1, n).cumsum()]
+        tags, owners = rng.integers(0, N_TAGS, offsets[-1]), np.repeat(np.arange(n), np.diff(offsets))
+        logits = -1.9 + sum(effect[ids[name]] for name, effect in self.effects.items())
+        logits += self.pairs[ids["site"], ids["category"]] + self.triples[ids["device"], ids["slot"], ids["format"]]
+        logits += np.bincount(owners, self.tag_effects[tags], n) / np.diff(offsets).clip(1)
+        hidden_age = rng.random(n) < 0.05
+        logits += -0.4 * (np.log(price + 0.01) - 2) + np.where(hidden_age, 0, 0.4 * np.cos((age - 18) / 10))
+        probabilities = 1 / (1 + np.exp(-logits))
+        tag_lists = pa.ListArray.from_arrays(offsets.astype(np.int32), _named("tag", tags))
+        columns = {
+            "click": (rng.random(n) < probabilities).astype(np.int8),
+            **{name: _named(name.removesuffix("_id"), codes) for name, codes in ids.items()},
+            "price": price,
+            "age": pa.array(age, mask=hidden_age),
+            "tags": pc.binary_join(tag_lists, "|"),
+        }
+        return pa.table(columns), probabilities
+
+
+def write(output: Path, n_rows: int, seed: int) -> float:
+    """Stream a sample into a CSV or Parquet file, and return the best AUC that any model can expect on such rows."""
+    if n_rows < 1:
+        raise UserError(f"--rows must be at least 1, not {n_rows}.")
+    world = World()
+    (example, probabilities), *_ = world.rows(CHUNK_ROWS, seed)
+    if output.exists() and not _is_sample(output, example.column_names):
+        raise UserError(f"{output} exists and is not a synthetic sample, so it was left alone. Change -o.")
+    with replacing(output) as draft, pa.output_stream(draft) as stream:
+        if output.suffix == ".parquet":
+            writer = pyarrow.parquet.ParquetWriter(stream, example.schema)
+        else:
+            options = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
+            writer = pyarrow.csv.CSVWriter(stream, example.schema, write_options=options)
+        with writer:
+            for table, _ in world.rows(n_rows, seed):
+                writer.write_table(table)
+    ordered = np.sort(probabilities)
+    negatives_below = np.cumsum(1 - ordered) - (1 - ordered) / 2
+    return float(ordered @ negatives_below / (ordered.sum() * (1 - ordered).sum()))
+
+
+def _is_sample(path: Path, columns: list[str]) -> bool:
+    try:
+        if path.suffix == ".parquet":
+            return pyarrow.parquet.read_schema(path).names == columns
+        return pyarrow.csv.open_csv(path).schema.names == columns
+    except (OSError, pa.ArrowException):
+        return path.is_file() and not path.stat().st_size
+
+
+def _named(prefix: str, codes: np.ndarray) -> pa.Array:
+    return pa.array([f"{prefix}{code}" for code in range(codes.max(initial=0) + 1)]).take(codes)

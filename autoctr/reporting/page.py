@@ -1,0 +1,67 @@
+"""The report: one HTML file that needs no network."""
+
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+import plotly.offline
+
+from autoctr.errors import UserError
+from autoctr.files import bundled, write_whole
+from autoctr.reporting import diagnostics, effects, figures, tables
+from autoctr.study.results import Results
+from autoctr.training.recipe import presets
+
+
+def write(results: Results, output: Path) -> None:
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"The report's name should end in .html, or in .csv for the trials table, unlike {output}.")
+    table = tables.of_trials(results.trials)
+    content: dict[str, Any] = {"manifest": results.folder.manifest, "states": table["state"].value_counts().to_dict()}
+    if results.finalists:
+        content |= _findings(results, table)
+    drawn = {name: figure.to_json() for name, figure in content.pop("figures", {}).items()}
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(bundled("dashboards")), autoescape=True)
+    page = templates.get_template("report.html.j2").render(content, figures=drawn, plotly=plotly.offline.get_plotlyjs())
+    write_whole(output, page)
+
+
+def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
+    config, winner = results.best(), results.winner.number
+    found, estimates = diagnostics.examine(results, config), effects.estimate(results.trials)
+    drawn = {
+        "sets": figures.operation_sets(table, winner),
+        "progress": figures.progress(table, winner),
+        "curves": figures.curves(results.trials, winner),
+        "latency": figures.tradeoff(table, "latency_ms", "milliseconds for one row", winner),
+        "size": figures.tradeoff(table, "parameters", "parameters", winner),
+        "roc": figures.roc(found),
+        "calibration": figures.calibration(found),
+        "importance": figures.importance(found),
+        **{stage: figures.picture(found, stage) for stage in found.picture["stage"].unique()},
+    }
+    if len(found.similarity):
+        drawn["similarity"] = figures.similarity(found)
+    if len(estimates.dropna()):
+        drawn["effects"] = figures.effects(estimates.dropna())
+    rivals = table[table["origin"].isin(list(presets()))].dropna(subset="valid_auc")
+    return {
+        "config": config,
+        "network": config.networks[0],
+        "winner": table.loc[winner],
+        "highest": results.finalists[0],
+        "rivals": rivals.sort_values("valid_auc", ascending=False).to_dict("records"),
+        "plain_dnn": table.loc[table["operations"] == "dnn", "valid_auc"].max(),
+        "too_few": estimates[estimates["effect"].isna()].to_dict("records"),
+        "seconds": table["seconds"].sum(),
+        "seconds_saved": _seconds_saved(table),
+        "ablation": tables.of_ablation(results).to_dict("records"),
+        "figures": drawn,
+    }
+
+
+def _seconds_saved(table: pd.DataFrame) -> float:
+    """Had each pruned trial run for as many checks as the typical completed one."""
+    pruned, usual = table[table["state"] == "pruned"], table.loc[table["state"] == "complete", "checks"].median()
+    return float((pruned["seconds"] / pruned["checks"] * (usual - pruned["checks"]).clip(lower=0)).sum())

@@ -1,0 +1,64 @@
+"""A study's trials and its ablation as data frames."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from optuna.trial import FrozenTrial
+
+from autoctr.errors import UserError
+from autoctr.files import write_whole
+from autoctr.study import trials
+from autoctr.study.folder import Ablation
+from autoctr.study.results import Results
+from autoctr.text import as_cells
+
+SHOWN = ("operations", "origin", "logloss", "parameters", "latency_ms", "seconds", "reason")
+COLUMNS = ("trial", "state", "valid_auc", *SHOWN, "checks", "finished_at")
+STUDENT_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)  # two-sided 95%, by degrees of freedom
+
+
+def of_trials(known: Sequence[FrozenTrial]) -> pd.DataFrame:
+    """A pruned or running trial has the best AUC that it reached."""
+    rows = [
+        {
+            "trial": trial.number,
+            "state": trial.state.name.lower(),
+            "valid_auc": trials.best_auc(trial) if trial.intermediate_values else math.nan,
+            **{name: trial.user_attrs.get(name, math.nan) for name in SHOWN},
+            "checks": len(trial.intermediate_values),
+            "finished_at": trials.record(trial).get("finished_at", math.nan),
+            **trial.params,
+        }
+        for trial in known
+    ]
+    return pd.DataFrame(rows, columns=[*COLUMNS, *sorted({name for trial in known for name in trial.params})])
+
+
+def of_ablation(results: Results) -> pd.DataFrame:
+    """The whole winner, then the removals, costliest first. The margin covers the seeds, not the choice of rows."""
+    rows = []
+    if results.folder.ablation.exists() and results.finalists:
+        ablation = Ablation.read(results.folder.ablation)
+        runs = {"nothing": ablation.whole} | dict(sorted(ablation.without.items(), key=lambda item: sum(item[1])))
+        for name, aucs in runs.items() if ablation.trial == results.winner.number else ():
+            changes = np.subtract(aucs, ablation.whole)
+            margin = STUDENT_T[min(len(aucs) - 2, len(STUDENT_T) - 1)] * changes.std(ddof=1) / math.sqrt(len(aucs))
+            rows.append((name, np.mean(aucs), changes.mean(), margin, len(aucs)))
+    return pd.DataFrame(rows, columns=["removed", "auc", "change", "margin", "seeds"])
+
+
+def write_csv(table: pd.DataFrame, output: Path) -> None:
+    if output.exists():
+        with output.open("rb") as existing:
+            if not existing.readline(1000).startswith(",".join(COLUMNS[:3]).encode()):
+                raise UserError(f"{output} exists and is not a trials table, so it was left alone. Change -o.")
+    safe = table.map(lambda cell: as_cells(pa.array([cell]))[0].as_py() if _may_be_formula(cell) else cell)
+    write_whole(output, safe.to_csv(index=False))
+
+
+def _may_be_formula(cell: object) -> bool:
+    return isinstance(cell, str) and not cell[:1].isalnum()

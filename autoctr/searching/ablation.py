@@ -1,0 +1,85 @@
+"""Retraining the winner with each part removed in turn. Unlike the search's trials, this is an experiment."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from autoctr.errors import UserError
+from autoctr.searching import bridge
+from autoctr.searching.pool import Pool
+from autoctr.searching.request import OnEvent
+from autoctr.searching.worker import Job, Report
+from autoctr.study import trials
+from autoctr.study.folder import Ablation, StudyFolder
+from autoctr.study.results import Results
+from autoctr.training.recipe import Design
+
+
+def variants(design: Design, columns: list[str]) -> dict[str, Design]:
+    """The design without each part that it has, by that part's name."""
+    architecture, encoding, recipe = design.architecture, design.encoding, design.recipe
+    found = {part: design.replace(architecture=architecture.without(part)) for part in architecture.parts}
+    if architecture.embedding_norm:
+        found["embedding norm"] = design.replace(architecture=architecture.replace(embedding_norm=False))
+    if recipe.auxiliary_weight:
+        found["auxiliary losses"] = design.replace(recipe=recipe.replace(auxiliary_weight=0))
+    if encoding.uses_statistics:
+        name = "label statistics" if encoding.label_statistics else "value counts"
+        found[name] = design.replace(encoding=encoding.replace(label_statistics=False, counts=False))
+        if encoding.n_combinations:
+            found["combinations"] = design.replace(encoding=encoding.replace(n_combinations=0))
+    if len(found) > 1:
+        bare = design.replace(encoding=encoding.replace(label_statistics=False, counts=False))
+        found["all but the DNN"] = bare.replace(architecture=architecture.without(*architecture.parts))
+    return found | {f"column {c}": design.replace(encoding=encoding.replace(without_column=c)) for c in columns}
+
+
+class AblationPlanner:
+    def __init__(self, designs: dict[str, Design], n_seeds: int, on_event: OnEvent) -> None:
+        # The seeds are fresh: the winner's own was picked partly for its luck.
+        self._runs = [(name, d.content() | {"seed": seed}) for seed in range(n_seeds) for name, d in designs.items()]
+        self._waiting, self._on_event = list(range(len(self._runs))), on_event
+        self._aucs: dict[int, float] = {}
+        self._retried: set[int] = set()
+
+    def next_job(self) -> Job | None:
+        if not self._waiting:
+            return None
+        number = self._waiting.pop(0)
+        return Job(number, self._runs[number][1], checkpoint_seconds=float("inf"))
+
+    def on_report(self, job: Job, report: Report) -> bool:
+        if report.failure:
+            self.on_failure(job, report.failure, may_pass=False)
+        if report.auc is not None:
+            self._aucs[job.number] = report.auc
+            self._on_event(f"Retraining: {len(self._aucs)} of {len(self._runs)} runs done")
+        return report.auc is not None
+
+    def on_failure(self, job: Job, reason: str, may_pass: bool) -> None:
+        if not may_pass or job.number in self._retried:
+            raise UserError(f"Retraining the winner without {self._runs[job.number][0]} failed: {reason}")
+        self._retried.add(job.number)
+        self._waiting.append(job.number)
+
+    def should_stop(self) -> bool:
+        return False
+
+    def aucs(self) -> dict[str, list[float]]:
+        by_name = defaultdict(list)
+        for number, (name, _) in enumerate(self._runs):
+            by_name[name].append(self._aucs[number])
+        return by_name
+
+
+def run(
+    folder: StudyFolder, n_seeds: int, with_columns: bool, is_remote: bool, scratch: Path, on_event: OnEvent
+) -> Ablation:
+    winner = Results(folder).winner
+    design, columns = trials.member(winner).design, list(folder.manifest.reading.features)
+    others = variants(design, columns if with_columns and len(columns) > 1 else [])
+    planner = AblationPlanner({"nothing": design} | others, n_seeds, on_event)
+    bridge.run(planner, Pool(folder.source, design, None, None, is_remote), scratch)
+    aucs = planner.aucs()
+    ablation = Ablation(trial=winner.number, whole=aucs.pop("nothing"), without=aucs)
+    ablation.write(folder.ablation)
+    return ablation

@@ -1,0 +1,98 @@
+"""Starting a private Ray that listens on loopback only and contacts nobody, or joining the user's cluster.
+
+This changes the process's environment, so it runs only in autoctr's own processes.
+"""
+
+import logging
+import os
+import secrets
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from autoctr.errors import UserError
+from autoctr.files import scratch_folder
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000",
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+}
+PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: bind to 127.0.0.1, on any system
+    "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback too
+    "RAY_preload_python_modules": "autoctr.searching.worker",  # workers import while the data is read
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_worker_niceness": "0",
+}
+
+
+def configure(address: str | None) -> None:
+    """Ray reads these as it is imported."""
+    if "ray" in sys.modules and os.environ.get("RAY_AIR_NEW_OUTPUT") != "0":
+        raise RuntimeError("Ray was imported before its safe settings were in place.")
+    os.environ.update(QUIET if address else QUIET | PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
+    import ray  # noqa: F401
+
+
+@contextmanager
+def connected(address: str | None, n_gpus: int | None = None) -> Iterator[Path]:
+    """Yields a scratch folder for Tune. `configure` comes first."""
+    import ray
+
+    quiet = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+    with scratch_folder(short=True) as scratch:
+        try:
+            if address:
+                _check_reachable(address)
+                try:
+                    ray.init(address, **quiet)  # type: ignore[arg-type]
+                except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+                    raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from None
+            else:
+                # The API server asks cloud metadata addresses who it is, and has no switch. The others are idle weight.
+                idle = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None)
+                with patch.multiple("ray._private.node.Node", **idle):
+                    ray.init(
+                        "local",
+                        num_cpus=n_cores(),
+                        num_gpus=n_gpus,
+                        include_dashboard=False,
+                        object_store_memory=256 << 20,  # data is mapped from disk; large weights spill
+                        _temp_dir=str(scratch),
+                        **quiet,  # type: ignore[arg-type]
+                    )
+            yield scratch
+        finally:
+            ray.shutdown()
+
+
+def n_cores() -> int:
+    """Within the container's quota and the process's affinity."""
+    from ray._private.utils import get_num_cpus
+
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, min(allowed, int(get_num_cpus(override_docker_cpu_warning=True))))
+
+
+def _check_reachable(address: str) -> None:
+    """Ray would retry for minutes."""
+    host, _, port = address.rpartition(":")
+    if address == "auto":
+        return
+    if "://" in address or not port.isdigit():
+        raise UserError(f"--address {address!r} should be HOST:PORT or auto. Run autoctr on a node of the cluster.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError) as error:
+        raise UserError(f"No Ray cluster answers at {address} ({error}). Check the address, or leave it out.") from None

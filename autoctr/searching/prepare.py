@@ -1,0 +1,86 @@
+"""Making a study's folder from a request, or checking that an existing one answers the same request."""
+
+import re
+import secrets
+from pathlib import Path
+from typing import Any
+
+from autoctr.data.dataset import Provenance, encode
+from autoctr.data.inspection import Inspection
+from autoctr.data.log import read_log
+from autoctr.errors import UserError
+from autoctr.files import remove, replacing
+from autoctr.searching.request import Notice, OnEvent, SearchRequest
+from autoctr.searching.space import Space
+from autoctr.study.folder import DEFAULT_ROOT, MANIFEST, Manifest, StudyFolder
+
+GENERIC_NAMES = {"train", "training", "data", "part", "dataset"}
+FLAGS = {"train": "--dataset", "valid": "--valid", "test": "--test"}
+
+
+def study_folder(request: SearchRequest) -> StudyFolder:
+    return StudyFolder(request.study.expanduser() if request.study else DEFAULT_ROOT / _name(request))
+
+
+def prepare(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
+    """The manifest is written last: until then the folder is not a study."""
+    overrides = request.data.overrides.content()
+    if folder.exists:
+        _refuse_changes(folder, _differences(folder.manifest, request, space))
+        if folder.manifest.request == overrides and folder.data.is_dir():
+            return on_event(Notice(f"Resuming the study in {folder.path}"))
+    log = read_log(request.data, on_event)
+    log.refuse_leaks()
+    on_event(Inspection.of(log))
+    if folder.exists:
+        _refuse_changes(folder, _changed_keys(folder.manifest.reading.reading(), log.schema.reading()))
+        if folder.data.is_dir():
+            return None
+    provenance = Provenance.of(request.data, log)
+    remove(folder.data)
+    with replacing(folder.data) as draft:
+        encode(log, draft, request.data.seed, space.most_combinations(), on_event)
+    if not folder.exists:
+        Manifest(
+            name=_name(request),
+            id=secrets.token_hex(4),
+            reading=log.schema,
+            request=overrides,
+            data=provenance,
+            space=space.leaves,
+            max_params=request.max_params,
+            max_latency=request.max_latency,
+        ).write(folder.path / MANIFEST)
+    return None
+
+
+def _name(request: SearchRequest) -> str:
+    """clicks.csv.gz gives clicks, and avazu/train.csv gives avazu."""
+    if not isinstance(request.data.dataset, str | Path):
+        return f"frame-{request.data.fingerprints['train'][:8]}"
+    path = Path(request.data.dataset).expanduser().absolute().resolve()
+    stems = (part.lstrip(".").partition(".")[0] for part in reversed(path.parts[1:]) if not re.search(r"[*?\[]", part))
+    return re.sub(r"[^\w-]+", "-", next((stem for stem in stems if stem.lower() not in GENERIC_NAMES), "data"))
+
+
+def _differences(manifest: Manifest, request: SearchRequest, space: Space) -> list[str]:
+    old, new = manifest.data.fingerprints, request.data.fingerprints
+    changes = [f"the rows of {flag}" for role, flag in FLAGS.items() if old.get(role) != new.get(role)]
+    changes += [f"the space's {change}" for change in _changed_keys(manifest.space, space.leaves)]
+    before = {"--seed": manifest.data.seed, "--max-params": manifest.max_params, "--max-latency": manifest.max_latency}
+    return changes + _changed_keys(before, dict(zip(before, (request.data.seed, request.max_params, request.max_latency))))
+
+
+def _changed_keys(old: Any, new: Any, key: str = "") -> list[str]:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [] if old == new else [f"{key} (was {old}, now {new})"]
+    return [c for name in {**old, **new} for c in _changed_keys(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))]
+
+
+def _refuse_changes(folder: StudyFolder, changes: list[str]) -> None:
+    if changes:
+        more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
+        raise UserError(
+            f"The study in {folder.path} can't be resumed, as this has changed: {'; '.join(changes[:3])}{more}. "
+            "Undo that, or start a new study with --study."
+        )

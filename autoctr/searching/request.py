@@ -1,0 +1,63 @@
+"""What a search is asked for, and what it tells whoever is watching. Quick to import."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from autoctr.errors import UserError
+
+if TYPE_CHECKING:
+    from autoctr.data.log import DataRequest
+
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+@dataclass(frozen=True)
+class SearchRequest:
+    data: "DataRequest"
+    study: Path | None = None
+    space: str | Path = "default"
+    trials: int | None = None
+    time_budget: float | None = None
+    max_params: int | None = None
+    max_latency: float | None = None
+    workers: int | None = None
+    address: str | None = None
+    storage: str | None = field(default=None, repr=False)
+    started: float = field(default_factory=time.monotonic)  # the time budget includes reading the data
+
+    def __post_init__(self) -> None:
+        for name in ("trials", "time_budget", "max_params", "max_latency", "workers"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise UserError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
+
+
+@dataclass(frozen=True)
+class Progress:
+    counts: dict[str, int]  # trials by state
+    running: list[str]
+    best: str | None
+    limit: int | None
+    seconds_left: float | None
+    finished: str | None = None  # the trial that has just ended
+
+
+class Notice(str):
+    """A line that stays on the screen. A plain string is a status, which the next one replaces."""
+
+
+Event = Any  # a string, a `Progress`, or the `Inspection` of the data
+OnEvent = Callable[[Event], None]
+
+
+def seconds(duration: str | float | None) -> float | None:
+    """90, 90s, 10m, 2h or 1h30m."""
+    if not isinstance(duration, str):
+        return duration
+    text = re.sub(r"\s|(?<=[smhd])(ec|in|our|r|ay)(ond|ute)?s?", "", duration.lower())
+    if not re.fullmatch(r"(\d+(\.\d+)?[smhd])+|\d+(\.\d+)?", text):
+        raise UserError(f"--time-budget {duration!r} is not a duration. Write it like 90s, 10m or 2h.")
+    return sum(float(number) * UNITS[unit or "s"] for number, unit in re.findall(r"([\d.]+)([smhd]?)", text))

@@ -1,0 +1,45 @@
+"""The frozen config: all that it takes to read a model's weights, or to train it again."""
+
+import platform
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import Field
+
+from autoctr.config import FORMAT_VERSION, Config
+from autoctr.data.columns.schema import Schema
+from autoctr.data.dataset import Provenance
+from autoctr.training.metrics import Calibration, Scores
+from autoctr.training.recipe import Design
+
+
+class Member(Design):
+    """One trained network."""
+
+    trial: int | None = None
+    share: float = 1  # of the blended logit
+    seed: int = Field(0, ge=0)
+    n_steps: int | None = Field(None, ge=1)
+    n_threads: int | None = Field(None, ge=1, le=1024)  # they change the order of float sums, and so the weights
+
+    @property
+    def design(self) -> Design:
+        return Design(encoding=self.encoding, architecture=self.architecture, recipe=self.recipe)
+
+
+class FrozenConfig(Config):
+    format_version: int = FORMAT_VERSION
+    networks: tuple[Member, ...] = Field(min_length=1)
+    calibration: Calibration
+    scores: dict[str, Scores]  # for `valid` and, once they have been looked at, `test`
+    reading: Schema
+    data: Provenance
+    versions: dict[str, str] = Field(default_factory=lambda: library_versions())
+
+
+def library_versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in ("autoctr", "torch", "numpy")}
+
+
+def weights_file(folder: Path, index: int) -> Path:
+    return folder / f"network-{index}.safetensors"

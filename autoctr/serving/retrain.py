@@ -1,0 +1,78 @@
+"""Training a frozen config or a preset on a click log, with no search."""
+
+from pathlib import Path
+
+import torch
+
+from autoctr.config import read_mapping
+from autoctr.data.dataset import Provenance, encode
+from autoctr.data.log import DataRequest, read_log
+from autoctr.data.read.table import OnProgress
+from autoctr.errors import UserError
+from autoctr.files import scratch_folder
+from autoctr.serving.folder import CONFIG, Source, check_output
+from autoctr.serving.frozen import FrozenConfig, Member
+from autoctr.training import devices
+from autoctr.training.feed import Store
+from autoctr.training.recipe import presets
+from autoctr.training.trainer import Diverged, Trained, Trainer
+
+
+def train(
+    config: str | Path, request: DataRequest, seed: int | None, output: Path, with_onnx: bool, on_progress: OnProgress
+) -> FrozenConfig:
+    """On the data that a config came from, this repeats its trial. On other data it stops early afresh."""
+    check_output(output)
+    members, frozen = _read(config)
+    split_seed = seed if seed is not None else frozen.data.seed if frozen else 0
+    overrides = request.overrides
+    if frozen and overrides.schema_file is None:
+        overrides = overrides.replace(schema_file=frozen.reading)
+    request = DataRequest(request.dataset, request.valid, request.test, overrides, split_seed)
+    log = read_log(request, on_progress)
+    log.refuse_leaks()
+    provenance = Provenance.of(request, log)
+    if seed is not None and not (frozen and seed == frozen.data.seed):
+        members = [member.replace(seed=seed + index) for index, member in enumerate(members)]
+    if not frozen or frozen.data != provenance:
+        members = [member.replace(n_threads=None) for member in members]
+
+    with scratch_folder() as scratch:
+        source = Source(scratch / "data", log.schema, provenance)
+        wanted = [member.encoding.n_combinations for member in members if member.encoding.uses_statistics]
+        encode(log, source.folder, split_seed, max(wanted, default=None), on_progress)
+        store = Store(source.dataset().without_test(), devices.best())
+        repeats = frozen is not None and frozen.data == provenance
+        results = [train_member(member, store, repeats, on_progress) for member in members]
+        threads = torch.get_num_threads()
+        members = [
+            member.replace(trial=None, n_steps=result.n_steps, n_threads=member.n_threads or threads)
+            for member, result in zip(members, results)
+        ]
+        weights = [result.weights for result in results]
+        new = source.tested(source.freeze(members, [result.logits for result in results]), weights)
+        source.export(new, weights, output, with_onnx)
+    return new
+
+
+def train_member(member: Member, store: Store, repeats: bool, on_progress: OnProgress) -> Trained:
+    with devices.cpu_settings(member.n_threads or torch.get_num_threads()), torch.random.fork_rng([]):
+        trainer = Trainer(member.design, store, member.seed, member.n_steps if repeats else None)
+        try:
+            while not trainer.done:
+                trainer.advance()
+                on_progress(f"Training: step {trainer.n_steps:,}, best validation AUC {max(trainer.curve):.4f}")
+        except Diverged as error:
+            raise UserError(f"The {error}.") from None
+        return trainer.result()
+
+
+def _read(config: str | Path) -> tuple[list[Member], FrozenConfig | None]:
+    path = presets().get(str(config), Path(config).expanduser())
+    path = path / CONFIG if path.is_dir() else path
+    if not path.is_file():
+        raise UserError(f"There is no config {str(config)!r}. Pass a file or one of {', '.join(presets())}.")
+    if {"networks", "format_version"} & set(read_mapping(path)):
+        frozen = FrozenConfig.read(path)
+        return list(frozen.networks), frozen
+    return [Member.read(path)], None

@@ -1,0 +1,95 @@
+"""Opening Optuna's storages: the folder's SQLite file, and a team's database."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import optuna
+import psutil
+import sqlalchemy
+from optuna.storages import RDBStorage
+
+from autoctr.errors import UserError
+from autoctr.files import replacing
+
+NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afp", "fuse", "lustre", "gpfs", "ceph", "gluster", "beegfs", "afs", "9p")
+PATIENCE = {"connect_args": {"timeout": 60}}
+ERRORS = (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError, sqlite3.Error)
+
+
+@contextmanager
+def errors_explained(database: Path) -> Iterator[None]:
+    try:
+        yield
+    except ERRORS as error:
+        cause = getattr(error.__cause__ or error, "orig", error.__cause__ or error)
+        raise UserError(f"Cannot use {database}: {cause}. Mend that, and run the same command again.") from None
+
+
+def create(database: Path, name: str) -> None:
+    with replacing(database) as draft:
+        storage = RDBStorage(_url(draft, "rwc"))
+        study = optuna.create_study(storage=storage, study_name=name, direction="maximize")
+        storage.set_study_system_attr(study._study_id, "study:metric_names", ["validation AUC"])
+        storage.engine.dispose()
+
+
+def for_reading(database: Path) -> RDBStorage:
+    return _open(database, "ro")
+
+
+def for_writing(database: Path) -> RDBStorage:
+    """In WAL mode readers never block the writer. It needs shared memory, which a network file system lacks."""
+    _set_journal(database, "DELETE" if is_on_network(database) else "WAL")
+    return _open(database, "rw")
+
+
+def close(storage: RDBStorage, database: Path) -> None:
+    """Fold the log back into the one file, unless a dashboard still has it open."""
+    storage.remove_session()
+    storage.engine.dispose()
+    with suppress(sqlite3.OperationalError):
+        _set_journal(database, "DELETE", timeout=0.1)
+
+
+def shared(url: str) -> RDBStorage:
+    try:
+        return RDBStorage(url, engine_kwargs={"pool_pre_ping": True, "connect_args": _timeout(url)})
+    except (ImportError, ValueError, sqlalchemy.exc.SQLAlchemyError) as error:
+        mend = " Install its driver: pip install 'psycopg[binary]'" if isinstance(error, ImportError) else ""
+        reason = "" if mend or not hasattr(error, "orig") else f" {str(error.orig).splitlines()[0]}"
+        raise UserError(f"Cannot open the --storage database {without_password(url)}.{reason}{mend}") from None
+
+
+def without_password(url: str) -> str:
+    try:
+        parsed = sqlalchemy.make_url(url)
+    except (ValueError, sqlalchemy.exc.ArgumentError):
+        return "(not a URL)"
+    # An unescaped @ in a password leaves its tail in the host.
+    return f"{parsed.drivername}://{(parsed.host or '').rpartition('@')[2]}/{parsed.database or ''}"
+
+
+def is_on_network(path: Path) -> bool:
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)]
+    return bool(mounts) and max(mounts[::-1], key=lambda m: len(m.mountpoint)).fstype.startswith(NETWORK_FILE_SYSTEMS)
+
+
+def _open(database: Path, mode: str) -> RDBStorage:
+    return RDBStorage(_url(database, mode), PATIENCE.copy(), skip_compatibility_check=True, skip_table_creation=True)
+
+
+def _timeout(url: str) -> dict[str, int]:
+    return {"connect_timeout": 5} if url.startswith("postgresql") else {}
+
+
+def _url(database: Path, mode: str) -> str:
+    # SQLAlchemy unquotes the path once, and SQLite once more.
+    return f"sqlite:///file:{quote(quote(str(database.resolve())))}?mode={mode}&uri=true"
+
+
+def _set_journal(database: Path, mode: str, timeout: float = 60) -> None:
+    with closing(sqlite3.connect(database, timeout=timeout)) as connection:
+        connection.execute(f"PRAGMA journal_mode={mode}")
