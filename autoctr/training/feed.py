@@ -36,6 +36,10 @@ class Store:
 
     def __init__(self, dataset: Dataset, device: torch.device, memory_share: float = 1) -> None:
         self.dataset, self.device = dataset, device
+        train = slice(dataset.sizes["train"])
+        weights = dataset.arrays["weight"][train].astype(float) if "weight" in dataset.arrays else None
+        self.click_rate = float(np.average(dataset.arrays["label"][train], weights=weights))
+        self.mean_weight = 1.0 if weights is None else float(weights.mean())
         self._resident: dict[str, Tensor] = {}
         if device.type == "cuda":
             room = RESIDENT_SHARE * memory_share * torch.cuda.get_device_properties(device).total_memory
@@ -64,8 +68,6 @@ class Feed:
         self._columns = layout(fields)
         self._inputs = Inputs(fields, self._columns).to(store.device)
         self.block_rows = max(CELLS_PER_BLOCK // sum(self._columns.values()), 1)
-        train, weights = store.dataset.rows("train"), store.dataset.arrays.get("weight")
-        self._mean_weight = 1.0 if weights is None else float(weights[: len(train)].mean(dtype=np.float64))
 
     def read(self, rows: range) -> Batch:
         ids, numbers = self._inputs(self.store.codes(self._columns, rows))
@@ -95,7 +97,7 @@ class Feed:
                     if value_dropout:
                         draws = torch.rand(ids.shape, generator=generator, device=device)
                         ids = torch.where(draws < chances.index_select(0, ids.view(-1)).view_as(ids), unseen, ids)
-                    parts = (part.split(size)[start:] for part in (ids, numbers, labels, weights / self._mean_weight))
+                    parts = (part.split(size)[start:] for part in (ids, numbers, labels, weights / self.store.mean_weight))
                     yield from map(Batch, *parts)
                 start = max(start - n_batches, 0)
             epoch += 1

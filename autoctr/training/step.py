@@ -1,5 +1,7 @@
 """One training step: forward, loss, backward, clipping, update."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -30,6 +32,11 @@ class Step:
     def state(self) -> list[Tensor]:
         """All that a step changes and the next one reads."""
         return [self.dense.weights, self.table.weights, *self.dense.state, *self.table.state]
+
+    def start_at(self, click_rate: float) -> None:
+        """Adam would take thousands of steps to move a bias to the logit of a rare click."""
+        for head in (self.network.head, *self.heads):
+            nn.init.constant_(head.bias, math.log(click_rate / (1 - click_rate)))
 
     def __call__(self, batch: Batch) -> None:
         rows = self.table.gather(batch.ids).requires_grad_()

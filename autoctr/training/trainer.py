@@ -40,23 +40,24 @@ class Trainer:
     def __init__(self, design: Design, store: Store, seed: int, max_steps: int | None = None) -> None:
         self.recipe, self._seed = design.recipe, seed
         dataset, n_rows = store.dataset, store.dataset.sizes["train"]
-        self._feed = Feed(store, make_fields(dataset.catalog, design.encoding))
+        self.feed = Feed(store, make_fields(dataset.catalog, design.encoding))
         self.batch_size, self.steps_per_check = self.recipe.rows_per_batch(n_rows), self.recipe.steps_per_check(n_rows)
         self._steps_per_epoch = n_rows // self.batch_size
         self._max_steps = max_steps or math.ceil(self.recipe.max_epochs * self._steps_per_epoch)
         self._stops_early = max_steps is None
 
         torch.manual_seed(seed)
-        network = Network(design.architecture, self._feed.fields).to(store.device)
+        network = Network(design.architecture, self.feed.fields).to(store.device)
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
         self._averages = [optimiser.flatten(dense_parameters(self.averaged)), self.averaged.embedding.table.data]
         self._step = Step(network, self.recipe, n_rows)
+        self._step.start_at(store.click_rate)
         self._run_step = devices.Graphed(self._step, self._step.state) if store.device.type == "cuda" else self._step
 
         check_rows = dataset.rows("valid")[:MAX_CHECK_ROWS]
-        self._check_rows, self._judge = self._feed.read(check_rows), Judge.of(dataset.arrays, check_rows, store.device)
+        self._check_rows, self._judge = self.feed.read(check_rows), Judge.of(dataset.arrays, check_rows, store.device)
         n_norm_rows = min(max(self.steps_per_check * self.batch_size // 8, 1024), 8192)
-        self._norm_rows = self._feed.read(dataset.rows("train")[:n_norm_rows])
+        self._norm_rows = self.feed.read(dataset.rows("train")[:n_norm_rows])
 
         self.n_steps, self.curve = 0, list[float]()
         self._best: dict[str, Tensor] = {}
@@ -78,24 +79,28 @@ class Trainer:
         torch.manual_seed((self._seed * 1_000_003 + len(self.curve) + 1) % 2**63)
         n_pending, interval = 0, max(self.steps_per_check // AVERAGES_PER_CHECK, 1)
         for _ in range(min(self.steps_per_check, self._max_steps - self.n_steps)):
-            self._run_step(next(self._batches))
-            self.n_steps, n_pending = self.n_steps + 1, n_pending + 1
+            self.step()
+            n_pending += 1
             if n_pending == interval:
-                self._average(n_pending)
+                self.average(n_pending)
                 n_pending = 0
             if time.monotonic() > deadline:
                 break
         if n_pending:
-            self._average(n_pending)
+            self.average(n_pending)
         return self._check()
+
+    def step(self) -> None:
+        self._run_step(next(self._batches))
+        self.n_steps += 1
 
     def result(self) -> Trained:
         """The weights of the best check. Training can't go on afterwards."""
         best = dict(self._best)
         logits, n_steps = best.pop("logits"), int(best.pop("n_steps"))
         self.averaged.load_state_dict(best)
-        rest, size = self._feed.store.dataset.rows("valid")[len(logits) :], self._feed.block_rows
-        more = [self._score(self._feed.read(rest[i : i + size])) for i in range(0, len(rest), size)]
+        rest, size = self.feed.store.dataset.rows("valid")[len(logits) :], self.feed.block_rows
+        more = [self.score(self.feed.read(rest[i : i + size])) for i in range(0, len(rest), size)]
         return Trained(safetensors.torch.save(best), torch.cat([logits, *more]).cpu(), n_steps)
 
     def checkpoint(self) -> bytes:
@@ -105,7 +110,7 @@ class Trainer:
         return safetensors.torch.save(tensors | progress)
 
     def restore(self, checkpoint: bytes) -> None:
-        saved, device = safetensors.torch.load(checkpoint), self._feed.store.device
+        saved, device = safetensors.torch.load(checkpoint), self.feed.store.device
         for i, tensor in enumerate([*self._step.state, *self._averages]):
             tensor.copy_(saved[str(i)])
         self._best = {name[5:]: tensor.to(device) for name, tensor in saved.items() if name.startswith("best.")}
@@ -113,9 +118,9 @@ class Trainer:
         self._start_batches()
 
     def _start_batches(self) -> None:
-        self._batches = self._feed.batches(self.batch_size, self.recipe.value_dropout, self._seed, self.n_steps)
+        self._batches = self.feed.batches(self.batch_size, self.recipe.value_dropout, self._seed, self.n_steps)
 
-    def _average(self, n_new_steps: int) -> None:
+    def average(self, n_new_steps: int) -> None:
         """The horizon starts short, so that the first steps are soon forgotten."""
         horizon = max(min(self.recipe.averaging * self.steps_per_check, self.n_steps / 2), n_new_steps)
         self._step.table.catch_up()
@@ -128,7 +133,7 @@ class Trainer:
             self.averaged(self._norm_rows.ids, self._norm_rows.numbers)
             for module in norms:
                 module.eval()
-        logits = self._score(self._check_rows)
+        logits = self.score(self._check_rows)
         if not logits.isfinite().all():
             raise Diverged(f"training diverged by step {self.n_steps:,}: try a lower learning rate")
         auc = self._judge.auc(logits)
@@ -139,7 +144,7 @@ class Trainer:
         self.curve.append(auc)
         return auc
 
-    def _score(self, rows: Batch) -> Tensor:
+    def score(self, rows: Batch) -> Tensor:
         size = devices.scoring_rows(rows.ids.device)
         with torch.inference_mode():
             return torch.cat([self.averaged(*part) for part in zip(rows.ids.split(size), rows.numbers.split(size))])

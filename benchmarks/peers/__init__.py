@@ -1,0 +1,1 @@
+"""Code that runs in the peers' own environment, which has no autoctr."""
