@@ -42,6 +42,7 @@ class Network(nn.Module):
         self.dnn = MLP(n_all * d_field + d_beside_fields, dnn.depth, dnn.width, dnn.batch_norm, dnn.dropout)
         self.fusion = MLP(dnn.width + d_beside_dnn, fusion.depth, fusion.width, dnn.batch_norm, dnn.dropout)
         self.head = nn.Linear(self.fusion.d_out, 1)
+        self.head.weight.data *= 0.2  # short trials never unlearn a loud random start
         self.hidden_widths = [dnn.width] * dnn.depth + [fusion.width] * fusion.depth
 
     def forward(self, ids: Tensor, numbers: Tensor) -> Tensor:

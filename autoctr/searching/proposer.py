@@ -23,6 +23,8 @@ SIZES |= {"n_heads", "n_maps", "n_filters", "n_new_maps", "n_combinations", "n_b
 N_TRIALS_BEFORE_PRESETS = 10  # so that the presets compete on an encoding and a recipe that suit the data
 N_STARTUP_TRIALS = 6
 MAX_STEPS_DOWN = 200
+EXPLORING_SHARE = 0.15  # of the sampled trials take all their values from TPE
+N_CHANGES = (2, 6)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Candidate:
     values: dict[str, Any]  # by key
     n_parameters: int
     cost: float = math.inf
-    latency_ms: float = math.inf
+    probe: Probe | None = None
     fault: str | None = None  # the limit that it breaks
 
 
@@ -62,7 +64,9 @@ class Proposer:
             # Costlier designs than the leaders' get their turn, but the costlier the more rarely.
             usual = sorted(trials.record(t)["cost"] for t in leaders)[len(leaders) // 2] if leaders else math.inf
             allowance = 1.2 * usual * (1 - rng.random()) ** -0.5
-            origin, candidate = "sampled", self._affordable(self._sampler(study, rng), allowance, anchor, rng)
+            explores = not leaders or rng.random() < EXPLORING_SHARE
+            parent = {} if explores else self._values(leaders[int(len(leaders) * rng.random() ** 2)])
+            origin, candidate = "sampled", self._affordable(self._sampler(study, parent, rng), allowance, anchor, rng)
         member = candidate.design.content() | {"seed": rng.randrange(2**31), "n_threads": n_threads}
         return create_trial(
             state=TrialState.RUNNING,
@@ -72,7 +76,7 @@ class Proposer:
                 "operations": candidate.design.architecture.summary(),
                 "origin": origin,
                 "parameters": candidate.n_parameters,
-                "latency_ms": round(candidate.latency_ms, 3),
+                "latency_ms": candidate.probe and candidate.probe.latency_ms,
             },
             system_attrs={trials.RECORD: {"member": member, "origin": origin, "cost": candidate.cost, "attempts": 1}},
         )
@@ -85,7 +89,8 @@ class Proposer:
     def _openings(self, n_trials: int, anchor: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
         yield from ((f"starter {index + 1}", wish) for index, wish in enumerate(self._space.starters))
         plain = {key: value for key, value in anchor.items() if not key.endswith((".enabled", "fusion.depth"))}
-        if n_trials >= min(N_TRIALS_BEFORE_PRESETS, len(self._space.starters)) and self._space.starters:
+        # A preset's turn comes every other trial, as some are costly.
+        if n_trials >= N_TRIALS_BEFORE_PRESETS and n_trials % 2 == 0:
             yield from ((name, plain | wish_for(content)) for name, content in self._presets.items())
 
     def _opening(self, origin: str, wish: dict, history: list[FrozenTrial], rng: random.Random) -> Candidate | None:
@@ -99,13 +104,19 @@ class Proposer:
         candidate = self._affordable(choose, math.inf, {}, rng)
         return None if any(self._values(trial) == candidate.values for trial in history) else candidate
 
-    def _sampler(self, study: optuna.Study, rng: random.Random) -> Choose:
-        """Asked directly, so that designs that are cut down leave no trace in the study."""
+    def _sampler(self, study: optuna.Study, parent: dict[str, Any], rng: random.Random) -> Choose:
+        """TPE's values for a few keys, and the parent's for the rest: with 40 keys, changing all at once mostly fails.
+
+        The sampler is asked directly, so that designs that are cut down leave no trace in the study.
+        """
         sampler = optuna.samplers.TPESampler(
             n_startup_trials=N_STARTUP_TRIALS, seed=rng.randrange(2**31), multivariate=True, group=True, constant_liar=False
         )
         trial = create_trial(state=TrialState.RUNNING)
         joint = sampler.sample_relative(study, trial, sampler.infer_relative_search_space(study, trial))
+        differing = [key for key, value in parent.items() if joint.get(parameter_name(key)) != value]
+        changed = rng.sample(differing, min(rng.randint(*N_CHANGES), len(differing)))
+        joint |= {parameter_name(key): value for key, value in parent.items() if key not in changed}
 
         def choose(key: str, distribution: BaseDistribution) -> Any:
             if (name := parameter_name(key)) not in joint:
@@ -146,9 +157,10 @@ class Proposer:
         if 24 * n_parameters > limits.max_bytes:
             return too_large
         probe = Probe(design, catalog)
-        cost, latency = probe.cost(self._dataset.sizes["train"]), probe.latency_ms()
-        fault = f"a latency of {latency:.2f} ms, over --max-latency" if latency > limits.max_latency else None
-        fits = Candidate(design, values, n_parameters, cost.seconds_per_row, latency, fault)
+        cost, fault = probe.cost(self._dataset.sizes["train"]), None
+        if limits.max_latency < math.inf and probe.latency_ms > limits.max_latency:
+            fault = f"a latency of {probe.latency_ms:.2f} ms, over --max-latency"
+        fits = Candidate(design, values, n_parameters, cost.seconds_per_row, probe, fault)
         return too_large if cost.memory_bytes > limits.max_bytes else fits
 
     def _values(self, trial: FrozenTrial) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -55,15 +56,16 @@ class Probe:
         seconds = PER_MULTIPLICATION * multiplications + PER_NUMBER * numbers + per_step / batch_size
         return Cost(n_parameters, multiplications, seconds, 4 * (6 * n_parameters + 2 * numbers * batch_size))
 
+    @cached_property
     def latency_ms(self) -> float:
         """The network's time for one row on this CPU. The best of a few, as other trials are running."""
         inputs, timings = self._inputs(1), []
         with torch.inference_mode():
-            for _ in range(8):
+            for _ in range(5):
                 start = time.perf_counter()
                 self._network(*inputs)
                 timings.append(time.perf_counter() - start)
-        return 1000 * min(timings)
+        return round(1000 * min(timings), 3)
 
     def _inputs(self, n_rows: int) -> tuple[torch.Tensor, torch.Tensor]:
         n_slots = self._network.embedding.n_slots

@@ -1,5 +1,6 @@
 """AutoInt's interacting layers: x ← ReLU(concat_h[softmax(Q_h K_hᵀ / √d_head) V_h] + W_res x), over the fields."""
 
+import torch
 from pydantic import Field
 from torch import Tensor, nn
 
@@ -25,9 +26,16 @@ class SelfAttention(Operation):
             nn.Linear(d_in, 4 * width, bias=False) for d_in in [d] + [width] * (settings.depth - 1)
         )
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, fields: Tensor) -> Tensor:
+        # Fields go last. A head is only a few numbers wide, and matmuls are slow when that is their inner stride.
+        n_fields = fields.shape[1]
+        x = fields.permute(2, 0, 1)  # [width, B, F]
         for layer in self.layers:
-            q, k, v, residual = layer(x).unflatten(2, (4, self.n_heads, -1)).transpose(1, 3).unbind(2)
-            attention = (q @ k.mT * self.d_head**-0.5).softmax(3)
-            x = (attention @ v + residual).transpose(1, 2).flatten(2).relu()
-        return x.flatten(1)
+            x, (queries, *others) = x.flatten(1), layer.weight.chunk(4)
+            q, k, v, residual = (
+                (weight @ x).view(self.n_heads, self.d_head, -1, n_fields).transpose(1, 2).flatten(0, 1)
+                for weight in (queries * self.d_head**-0.5, *others)
+            )  # each [heads · B, d_head, F]
+            x = torch.baddbmm(residual, v, (q.mT @ k).softmax(2).mT).relu_()
+            x = x.unflatten(0, (self.n_heads, -1)).transpose(1, 2).flatten(0, 1)
+        return x.transpose(0, 1).flatten(1)

@@ -5,7 +5,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from autoctr.config import Config
+from autoctr.model.layers import join
 from autoctr.model.operations.base import Operation
+
+PRODUCTS_AT_ONCE = 1024  # for each row
 
 
 class CINSettings(Config):
@@ -27,14 +30,17 @@ class CIN(Operation):
     def forward(self, fields: Tensor) -> Tensor:
         *inner, last = self.layers
         x, pooled = fields, []
-        x0 = maps = fields.transpose(0, 1).flatten(1) if inner else fields  # [F, B · D]
+        x0 = maps = fields.permute(1, 2, 0).contiguous() if inner else fields  # [F, D, B]
         for layer in inner:
-            maps = compress(layer.weight, maps, x0)
-            x = maps.unflatten(1, (-1, fields.shape[2])).transpose(0, 1)
+            maps = _compress(layer.weight, maps, x0)
+            x = maps.permute(2, 0, 1).contiguous()
             pooled.append(x.sum(2))
         # The last layer is only ever summed over D, so sum first: the same function for a D-th of the work.
         return torch.cat([*pooled, last((x @ fields.mT).flatten(1))], dim=1)
 
 
-def compress(weight: Tensor, maps: Tensor, x0: Tensor) -> Tensor:
-    return weight @ (maps.unsqueeze(1) * x0).flatten(0, 1)
+def _compress(weight: Tensor, maps: Tensor, x0: Tensor) -> Tensor:
+    """A few of the D coordinates at a time, so that their outer products stay in the cache."""
+    size = max(PRODUCTS_AT_ONCE // weight.shape[1], 1)
+    products = ((a.unsqueeze(1) * b).flatten(0, 1) for a, b in zip(maps.split(size, 1), x0.split(size, 1)))
+    return join([(weight @ part.flatten(1)).unflatten(1, part.shape[1:]) for part in products])
