@@ -1,7 +1,7 @@
 """How soon the default sampler and pruner reach the best validation AUC of a random search. It uses one core.
 
 Whole learning curves of random designs are recorded once, in RECORDS. A random search is a replay of a shuffled part
-of them, and so is "random + pruner", which costs nothing to try again with another pruner. The default search runs live.
+of them, and so is "random + pruner", which is free to try again with another pruner. The default search runs live.
 """
 
 import argparse
@@ -117,5 +117,7 @@ if __name__ == "__main__":
     for folder in arguments.folders:
         targets, pruned, default = zip(*compare(folder, arguments.records, arguments.seconds, arguments.seeds))
         shares += default
-        common.row(folder.name, *(", ".join(f"{x:.{n}f}" for x in xs) for xs, n in ((targets, 4), (pruned, 2), (default, 2))))
+        common.row(
+            folder.name, *(", ".join(f"{x:.{n}f}" for x in xs) for xs, n in ((targets, 4), (pruned, 2), (default, 2)))
+        )
     print(f"\nMedian for the default search: {statistics.median(shares):.2f} (inf: not within half the time)")

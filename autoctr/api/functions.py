@@ -36,7 +36,9 @@ def search(
     data, folder = data_request(dataset, seed, options), None if study is None else Path(study)
     limits = trials, seconds(time_budget), max_params, max_latency, workers
     with Display(quiet) as display:
-        path, _ = jobs.in_own_process(jobs.search, [SearchRequest(data, folder, str(space), *limits, address, storage)], display)
+        path, _ = jobs.in_own_process(
+            jobs.search, [SearchRequest(data, folder, str(space), *limits, address, storage)], display
+        )
     return open_study(path)
 
 
@@ -61,7 +63,9 @@ def train(
     from autoctr.serving import retrain
 
     with Display(quiet) as display:
-        retrain.train(str(config), data_request(dataset, seed or 0, options), seed, Path(output).expanduser(), onnx, display)
+        retrain.train(
+            str(config), data_request(dataset, seed or 0, options), seed, Path(output).expanduser(), onnx, display
+        )
     return load(output)
 
 

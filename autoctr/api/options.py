@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import TypeAlias, TypedDict
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from autoctr.data.log import DataRequest
 from autoctr.errors import UserError
 
 PathLike = str | os.PathLike[str]
-Rows = PathLike | pd.DataFrame
+Rows: TypeAlias = PathLike | pd.DataFrame
 LISTS = ("categorical", "numeric", "multi", "datetime", "ignore", "keep")
 
 

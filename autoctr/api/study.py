@@ -54,7 +54,13 @@ class Study:
         }
 
     def export(
-        self, output: PathLike, *, trial: int | None = None, ensemble: bool = False, onnx: bool = False, quiet: bool = True
+        self,
+        output: PathLike,
+        *,
+        trial: int | None = None,
+        ensemble: bool = False,
+        onnx: bool = False,
+        quiet: bool = True,
     ) -> Model:
         """Write the winner, another trial or a blend of the finalists as a model folder."""
         with Display(quiet) as display:

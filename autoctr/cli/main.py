@@ -68,7 +68,9 @@ def search(
     from autoctr.searching.request import SearchRequest, seconds
 
     data = data_request(dataset, seed, flags.data_options(context))
-    request = SearchRequest(data, study, space, trials, seconds(time_budget), max_params, max_latency, workers, address, storage)
+    request = SearchRequest(
+        data, study, space, trials, seconds(time_budget), max_params, max_latency, workers, address, storage
+    )
     with output.display() as display:
         path, finished = jobs.search(request, display)
     output.search(autoctr.open_study(path), finished, json)
@@ -188,7 +190,9 @@ def inspect(
 @app.command()
 def report(
     study: flags.Study = None,
-    file: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help=".html, or .csv for the trials.")] = None,
+    file: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help=".html, or .csv for the trials.")
+    ] = None,
 ) -> None:
     """Write a page that shows why the winner won."""
     output.say(f"Wrote {autoctr.open_study(study).report(file)}")

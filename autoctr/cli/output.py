@@ -73,10 +73,15 @@ def search(study: "Study", finished: bool, as_json: bool) -> None:
 
 def model(config: "FrozenConfig", folder: Path, as_json: bool) -> None:
     if as_json:
-        figures = {f"{role}_{name}": getattr(s, name) for role, s in config.scores.items() for name in ("auc", "logloss")}
+        figures = {
+            f"{role}_{name}": getattr(s, name) for role, s in config.scores.items() for name in ("auc", "logloss")
+        }
         return print(json.dumps({"model": str(folder)} | figures))
     first, *others = config.networks
-    say(f"Wrote {folder}: " + (f"a blend of {len(config.networks)} networks" if others else first.architecture.summary()))
+    say(
+        f"Wrote {folder}: "
+        + (f"a blend of {len(config.networks)} networks" if others else first.architecture.summary())
+    )
     _scores(config)
     return say("", "Next:", f"  autoctr predict {shlex.quote(str(folder))} --dataset PATH -o scores.csv")
 

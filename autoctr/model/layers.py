@@ -1,5 +1,7 @@
 """Small layers that several stages share."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -17,11 +19,20 @@ class FieldLinear(nn.Module):
         return torch.baddbmm(self.bias, x, self.weight)
 
 
-class BatchNorm(nn.BatchNorm1d):
+class BatchNorm(nn.Module):
     """It keeps the statistics of its last batch: the trainer shows it a large one before any scoring."""
 
+    mean: Tensor
+    variance: Tensor
+
     def __init__(self, d: int) -> None:
-        super().__init__(d, momentum=1.0)
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.ones(d)), nn.Parameter(torch.zeros(d))
+        self.register_buffer("mean", torch.zeros(d))
+        self.register_buffer("variance", torch.ones(d))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.batch_norm(x, self.mean, self.variance, self.weight, self.bias, self.training, momentum=1)
 
 
 class ReluDropout(nn.Module):
@@ -44,17 +55,17 @@ class _MaskedRelu(torch.autograd.Function):
     """The output is positive exactly where a gradient passes, so the mask need not be kept."""
 
     @staticmethod
-    def forward(context: torch.autograd.function.FunctionCtx, x: Tensor, n_dropped: int) -> Tensor:
+    def forward(context: Any, x: Tensor, n_dropped: int) -> Tensor:
         words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device).random_(-(2**63), None)
         draws = words.view(torch.uint8)[: x.numel()].view(x.shape)
         kept = draws.clamp_(n_dropped - 1, n_dropped).sub_(n_dropped - 1)
-        context.scale = 256 / (256 - n_dropped)  # type: ignore[attr-defined]
+        context.scale = 256 / (256 - n_dropped)
         context.mark_dirty(x)
-        context.save_for_backward(x.relu_().mul_(kept).mul_(context.scale))  # type: ignore[attr-defined]
+        context.save_for_backward(x.relu_().mul_(kept).mul_(context.scale))
         return x
 
     @staticmethod
-    def backward(context, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[no-untyped-def]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return torch.ops.aten.threshold_backward(gradient, context.saved_tensors[0], 0).mul_(context.scale), None
 
 

@@ -55,7 +55,7 @@ class Network(nn.Module):
         if self.fgcnn:
             fields = torch.cat([fields, self.fgcnn(blocks.get("fgcnn", fields))], dim=1)
         fields = fields.contiguous()
-        beside_fields, beside_dnn = [fields.flatten(1)], []
+        beside_fields, beside_dnn = [fields.flatten(1)], list[Tensor]()
         for name, operation in self.operations.items():
             (beside_fields if operation.feeds_dnn else beside_dnn).append(operation(blocks.get(name, fields)))
         hidden = self.dnn(join(beside_fields))

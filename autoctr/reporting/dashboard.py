@@ -67,7 +67,12 @@ def _guarded(app: Callable[..., Iterable[bytes]]) -> Callable[..., Iterable[byte
         elif environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
             refusal = "This dashboard is read-only."
         else:
-            return app(environ, lambda status, headers, *error: respond(status, [*headers, ("Content-Security-Policy", POLICY)], *error))
+            return app(
+                environ,
+                lambda status, headers, *error: respond(
+                    status, [*headers, ("Content-Security-Policy", POLICY)], *error
+                ),
+            )
         respond("403 Forbidden", [("Content-Type", "application/json")])
         return [f'{{"reason": "{refusal}"}}'.encode()]
 

@@ -62,7 +62,9 @@ def _fit(group: str, choices: pd.DataFrame, others: pd.DataFrame, aucs: np.ndarr
         return np.linalg.solve(x.T @ x + RIDGE * np.eye(x.shape[1]), x.T @ aucs[rows])[: choices.shape[1]]
 
     resamples = np.random.default_rng(0).integers(len(aucs), size=(N_RESAMPLES, len(aucs)))
-    figures = np.vstack([coefficients(np.arange(len(aucs))), np.quantile(list(map(coefficients, resamples)), [0.025, 0.975], axis=0)])
+    figures = np.vstack(
+        [coefficients(np.arange(len(aucs))), np.quantile(list(map(coefficients, resamples)), [0.025, 0.975], axis=0)]
+    )
     counts = choices.sum().to_numpy(int)
     figures[:, np.minimum(counts, len(aucs) - counts) < MIN_TRIALS] = np.nan
     return pd.DataFrame(dict(zip(COLUMNS, [group, choices.columns.astype(str), counts, *figures])))

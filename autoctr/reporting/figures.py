@@ -64,11 +64,17 @@ def tradeoff(table: pd.DataFrame, cost: str, title: str, winner: int) -> go.Figu
     front = done[done["valid_auc"] >= done["valid_auc"].cummax()]
     line = _line(front[cost], front["valid_auc"], "Pareto front", shape="hv", color="#111", width=1)
     figure = _figure([line, *_points(done, cost, "valid_auc", winner)], title, AUC)
-    return figure.update_xaxes(type="log" if cost == "parameters" else "linear", dtick="D2" if cost == "parameters" else None, minorloglabels="complete")
+    return figure.update_xaxes(
+        type="log" if cost == "parameters" else "linear",
+        dtick="D2" if cost == "parameters" else None,
+        minorloglabels="complete",
+    )
 
 
 def roc(found: Diagnostics) -> go.Figure:
-    return _against_diagonal(_line(found.roc["false"], found.roc["true"], "winner"), 1, "false positive rate", "true positive rate")
+    return _against_diagonal(
+        _line(found.roc["false"], found.roc["true"], "winner"), 1, "false positive rate", "true positive rate"
+    )
 
 
 def calibration(found: Diagnostics) -> go.Figure:
@@ -89,7 +95,9 @@ def similarity(found: Diagnostics) -> go.Figure:
         go.Bar(x=rows["cosine"], y=list(map(_label, rows["field"])), name=stage, orientation="h")
         for stage, rows in found.similarity.groupby("stage", sort=False)
     ]
-    return _figure(bars, "mean cosine similarity within the field", None).update_yaxes(autorange="reversed", type="category")
+    return _figure(bars, "mean cosine similarity within the field", None).update_yaxes(
+        autorange="reversed", type="category"
+    )
 
 
 def picture(found: Diagnostics, stage: str) -> go.Figure:

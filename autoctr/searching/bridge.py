@@ -3,6 +3,7 @@
 Tune's own Optuna searcher never prunes and leaves dead trials running, so it is not used.
 """
 
+import pickle
 import time
 import warnings
 from collections.abc import Iterator
@@ -114,10 +115,13 @@ class _Stopper(tune.Stopper):
 class _Failures(tune.Callback):
     @_errors_escape()
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        error = trial.get_pickled_error()
+        # Tune's own accessor looks in a copy of the folder that is made only later.
+        error = trial.pickled_error_file and pickle.loads(Path(trial.pickled_error_file).read_bytes())
         if job := _Run.jobs.pop(trial.trial_id, None):
             if isinstance(error, RayTaskError):
                 reason = f"{type(error.cause).__name__}: {error.cause}"
+            elif getattr(error, "actor_init_failed", False):
+                reason = f"the worker could not start: {str(error).strip().splitlines()[-1]}"
             else:
                 reason = "out of memory" if isinstance(error, OutOfMemoryError) else "the worker process died"
             _Run.planner.on_failure(job, reason[:500], may_pass=not isinstance(error, RayTaskError | OutOfMemoryError))

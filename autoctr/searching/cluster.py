@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from autoctr.errors import UserError
@@ -46,31 +47,31 @@ def configure(address: str | None) -> None:
 
 
 @contextmanager
-def connected(address: str | None, n_gpus: int | None = None) -> Iterator[Path]:
+def connected(address: str | None) -> Iterator[Path]:
     """Yields a scratch folder for Tune. `configure` comes first."""
     import ray
 
-    quiet = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+    quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
     with scratch_folder(short=True) as scratch:
         try:
             if address:
                 _check_reachable(address)
                 try:
-                    ray.init(address, **quiet)  # type: ignore[arg-type]
+                    ray.init(address, **quiet)
                 except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
                     raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from None
             else:
                 # The API server asks cloud metadata addresses who it is, and has no switch. The others are idle weight.
-                idle = dict.fromkeys(("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None)
+                skipped = ("start_api_server", "start_monitor", "start_log_monitor")
+                idle: dict[str, Any] = dict.fromkeys(skipped, lambda *_, **__: None)
                 with patch.multiple("ray._private.node.Node", **idle):
                     ray.init(
                         "local",
                         num_cpus=n_cores(),
-                        num_gpus=n_gpus,
                         include_dashboard=False,
                         object_store_memory=256 << 20,  # data is mapped from disk; large weights spill
                         _temp_dir=str(scratch),
-                        **quiet,  # type: ignore[arg-type]
+                        **quiet,
                     )
             yield scratch
         finally:

@@ -153,7 +153,9 @@ class SearchPlanner:
         self._log.note(number, shown=shown, finished_at=time.monotonic() - self._clock_zero)
         self._log.save(number, state, auc)
         remove(self._folder.checkpoint(number))
-        outcome = f"failed: {reason}" if auc is None else f"{'pruned at' if state == TrialState.PRUNED else 'AUC'} {auc:.4f}"
+        outcome = (
+            f"failed: {reason}" if auc is None else f"{'pruned at' if state == TrialState.PRUNED else 'AUC'} {auc:.4f}"
+        )
         self._show(f"trial {number} ({self._log[number].user_attrs['operations']}) {outcome}")
         self._n_failures = self._n_failures + 1 if state == TrialState.FAIL else 0
         if self._n_failures >= MAX_FAILURES_IN_A_ROW * (2 if self._winner >= 0 else 1):
@@ -169,12 +171,15 @@ class SearchPlanner:
 
     def _save_clock(self, finished: bool) -> None:
         self._clocked_at = now = time.monotonic()
-        self._folder.clock = Clock(total=now - self._clock_zero, unfinished=0 if finished else now - self._budget.started)
+        self._folder.clock = Clock(
+            total=now - self._clock_zero, unfinished=0 if finished else now - self._budget.started
+        )
 
     def _show(self, finished: str | None = None) -> None:
         self._shown_at, known = time.monotonic(), self._log.trials
         running = [
-            f"trial {t.number} ({t.user_attrs['operations']})" + (f" at {trials.best_auc(t):.4f}" * bool(trials.curve(t)))
+            f"trial {t.number} ({t.user_attrs['operations']})"
+            + (f" at {trials.best_auc(t):.4f}" * bool(trials.curve(t)))
             for t in map(self._log.__getitem__, self._running)
         ]
         best = next((f"{t.value:.4f} (trial {t.number})" for t in winner.finalists(known)), None)

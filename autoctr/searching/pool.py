@@ -1,5 +1,7 @@
 """How many trials run side by side, on what share of the hardware, and how the data reaches them."""
 
+import logging
+import math
 import time
 from dataclasses import replace
 from importlib.metadata import version
@@ -21,14 +23,16 @@ MAX_CPU_WORKERS = 16  # more would leave the sampler nothing to learn from, so f
 MAX_TRIALS_PER_GPU = 4
 PROCESS_BYTES = 1 << 30
 HEADROOM = 3  # later designs may be this much larger than the first
-NO_NODE_SECONDS = 30
+NO_NODE_SECONDS = 600  # how long a search waits for a lost node to come back
+
+log = logging.getLogger(__name__)
 
 
 class Pool:
     def __init__(self, source: Source, typical: Design, n_workers: int | None, n_jobs: int | None, is_remote: bool):
         self._limit, self._is_remote = n_workers, is_remote
         self._checks: dict[str, Any] = {}
-        self._capacity, self._counted_at, self._last_usable = 0, 0.0, time.monotonic()
+        self._capacity, self._counted_at, self._last_usable = 0, 0.0, -math.inf
         dataset = source.dataset().without_test()
         shared = Shared(source.folder.resolve(), source.provenance, operations.added())
         if is_remote:
@@ -65,7 +69,9 @@ class Pool:
             self._capacity, self._counted_at = min(fits, self._limit or fits), time.monotonic()
             if fits:
                 self._last_usable = self._counted_at
-            elif self._counted_at > self._last_usable + NO_NODE_SECONDS:
+            elif self._counted_at < self._last_usable + NO_NODE_SECONDS:
+                log.warning("No node can host a trial. Waiting up to %d minutes for one.", NO_NODE_SECONDS // 60)
+            else:
                 wanted = " and ".join(f"{need:g} {name}" for name, need in self.resources.items())
                 raise UserError(f"No node of the cluster has the {wanted} that a trial needs. Add one, and run again.")
         return self._capacity
@@ -79,15 +85,14 @@ class Pool:
         """The live nodes. Each is asked once whether it has this version of autoctr."""
 
         def installed() -> str | None:  # travels by value, so it runs where autoctr is missing
-            import importlib.metadata
-            import importlib.util
+            from importlib.metadata import distributions
 
-            return importlib.util.find_spec("autoctr") and importlib.metadata.version("autoctr")
+            return next((found.version for found in distributions() if found.metadata.get("Name") == "autoctr"), None)
 
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         for node in nodes:
             if (key := node["NodeID"]) not in self._checks:
-                there = NodeAffinitySchedulingStrategy(key, soft=False)
+                there: Any = NodeAffinitySchedulingStrategy(key, soft=False)
                 self._checks[key] = ray.remote(num_cpus=0, scheduling_strategy=there)(installed).remote()
             try:
                 found = ray.get(self._checks[key], timeout=60 if wait else 0)

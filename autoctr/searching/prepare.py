@@ -68,13 +68,17 @@ def _differences(manifest: Manifest, request: SearchRequest, space: Space) -> li
     changes = [f"the rows of {flag}" for role, flag in FLAGS.items() if old.get(role) != new.get(role)]
     changes += [f"the space's {change}" for change in _changed_keys(manifest.space, space.leaves)]
     before = {"--seed": manifest.data.seed, "--max-params": manifest.max_params, "--max-latency": manifest.max_latency}
-    return changes + _changed_keys(before, dict(zip(before, (request.data.seed, request.max_params, request.max_latency))))
+    return changes + _changed_keys(
+        before, dict(zip(before, (request.data.seed, request.max_params, request.max_latency)))
+    )
 
 
 def _changed_keys(old: Any, new: Any, key: str = "") -> list[str]:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return [] if old == new else [f"{key} (was {old}, now {new})"]
-    return [c for name in {**old, **new} for c in _changed_keys(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))]
+    return [
+        c for name in {**old, **new} for c in _changed_keys(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+    ]
 
 
 def _refuse_changes(folder: StudyFolder, changes: list[str]) -> None:

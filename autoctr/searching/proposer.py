@@ -110,7 +110,11 @@ class Proposer:
         The sampler is asked directly, so that designs that are cut down leave no trace in the study.
         """
         sampler = optuna.samplers.TPESampler(
-            n_startup_trials=N_STARTUP_TRIALS, seed=rng.randrange(2**31), multivariate=True, group=True, constant_liar=False
+            n_startup_trials=N_STARTUP_TRIALS,
+            seed=rng.randrange(2**31),
+            multivariate=True,
+            group=True,
+            constant_liar=False,
         )
         trial = create_trial(state=TrialState.RUNNING)
         joint = sampler.sample_relative(study, trial, sampler.infer_relative_search_space(study, trial))
@@ -141,9 +145,11 @@ class Proposer:
                 steps = {key: value for key, value in smaller.items() if value != candidate.values[key]}
             if not steps:
                 break
-            cuts |= rng.sample(sorted(steps.items()), -(-len(steps) // 4))
+            cuts.update(rng.sample(sorted(steps.items()), -(-len(steps) // 4)))
         if candidate.fault:
-            raise UserError(f"Even the smallest design in the space has {candidate.fault}. Raise it or widen the space.")
+            raise UserError(
+                f"Even the smallest design in the space has {candidate.fault}. Raise it or widen the space."
+            )
         return candidate
 
     def _assess(self, choose: Choose) -> Candidate:
@@ -153,7 +159,9 @@ class Proposer:
         n_parameters = count_parameters(design, catalog)
         if n_parameters > limits.max_params:
             return Candidate(design, values, n_parameters, fault=f"{n_parameters:,} parameters, over --max-params")
-        too_large = Candidate(design, values, n_parameters, fault="a need for more memory than the limit of this machine")
+        too_large = Candidate(
+            design, values, n_parameters, fault="a need for more memory than the limit of this machine"
+        )
         if 24 * n_parameters > limits.max_bytes:
             return too_large
         probe = Probe(design, catalog)
@@ -170,5 +178,6 @@ class Proposer:
 
 def _smaller(value: Any, distribution: Any) -> Any:
     if isinstance(distribution, CategoricalDistribution):
-        return max((choice for choice in distribution.choices if choice < value), default=value)
+        choices: Any = distribution.choices
+        return max((choice for choice in choices if choice < value), default=value)
     return max(value // 2, distribution.low)

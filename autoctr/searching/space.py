@@ -86,7 +86,8 @@ class Space:
             return CategoricalDistribution(values)
         if type(values[0]) not in (int, float):
             raise UserError(f"{key}: it is not a number, so give a list of choices and not a range")
-        return (IntDistribution if isinstance(values[0], int) else FloatDistribution)(*values, log=bounds.log)
+        kind = IntDistribution if isinstance(values[0], int) else FloatDistribution
+        return kind(values[0], values[1], log=bounds.log)
 
 
 def parameter_name(key: str) -> str:

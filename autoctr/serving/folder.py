@@ -46,7 +46,9 @@ class Source:
         """The one place where test rows are scored. Every choice has been made by then."""
         dataset = self.dataset()
         scorer = Scorer(config.networks, weights, config.calibration, dataset.catalog).to(devices.best())
-        scores = Judge.of(dataset.arrays, dataset.rows("test")).scores(scorer.logits(dataset.arrays, dataset.rows("test")))
+        scores = Judge.of(dataset.arrays, dataset.rows("test")).scores(
+            scorer.logits(dataset.arrays, dataset.rows("test"))
+        )
         return config.replace(scores=config.scores | {"test": scores})
 
     def export(self, config: FrozenConfig, weights: Sequence[bytes], output: Path, with_onnx: bool) -> None:

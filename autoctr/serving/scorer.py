@@ -1,6 +1,7 @@
 """Encoded rows to calibrated logits, for one network or a blend."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -26,7 +27,7 @@ class Scorer(nn.Module):
         self.fields = [make_fields(catalog, member.encoding) for member in members]
         self.columns = layout([field for fields in self.fields for field in fields])
         self.inputs = nn.ModuleList(Inputs(fields, self.columns) for fields in self.fields)
-        self.networks = nn.ModuleList()
+        self.networks: Any = nn.ModuleList()
         for member, fields, packed in zip(members, self.fields, weights, strict=True):
             with torch.device("meta"):  # the weights bring their own memory
                 network = Network(member.architecture, fields)
@@ -43,7 +44,7 @@ class Scorer(nn.Module):
         device = next(self.parameters()).device
         size = devices.scoring_rows(device)
         span = max(CELLS_PER_BLOCK // sum(self.columns.values()) // size, 1) * size
-        logits = []
+        logits: list[Tensor] = []
         with torch.inference_mode():
             for start in rows[::span]:
                 codes = stack(arrays, self.columns, slice(start, min(start + span, rows.stop))).to(device)

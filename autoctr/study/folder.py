@@ -109,7 +109,9 @@ class StudyFolder:
         try:
             lock = FileLock(self.path / "lock", blocking=False, thread_local=False).acquire().lock
         except Timeout:
-            raise UserError(f"Another search is running in {self.path}. Wait for it, or pass another --study.") from None
+            raise UserError(
+                f"Another search is running in {self.path}. Wait for it, or pass another --study."
+            ) from None
         try:
             for draft in (*self.path.glob(f"{PARTIAL}*"), *self.path.glob(f"*/{PARTIAL}*")):
                 remove(draft)

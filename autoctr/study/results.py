@@ -83,4 +83,6 @@ class Results:
             raise UserError(f"The study in {self.folder.path} has no completed trial yet. Let the search run longer.")
         dataset = self.folder.source.dataset()
         rows = dataset.rows("valid")[: winner.MAX_ROWS]
-        return torch.stack([logits[: len(rows)] for logits in self.valid_logits.values()]), Judge.of(dataset.arrays, rows)
+        return torch.stack([logits[: len(rows)] for logits in self.valid_logits.values()]), Judge.of(
+            dataset.arrays, rows
+        )

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -64,14 +65,15 @@ class Copy:
             trial_id = old._trial_id
             if old.state.is_finished():
                 return
-            for changes, before, setter in (
+            parts: tuple[tuple[dict, dict, Callable], ...] = (
                 (trial.intermediate_values, old.intermediate_values, self.database.set_trial_intermediate_value),
                 (trial.user_attrs, old.user_attrs, self.database.set_trial_user_attr),
                 (trial.system_attrs, old.system_attrs, self.database.set_trial_system_attr),
-            ):
+            )
+            for changes, before, setter in parts:
                 for key, value in changes.items():
                     if before.get(key) != value:
-                        setter(trial_id, key, value)  # type: ignore[operator]
+                        setter(trial_id, key, value)
             if trial.state != old.state:
                 self.database.set_trial_state_values(trial_id, trial.state, trial.values)
         self.trials[trial.number] = copy.copy(trial)
@@ -106,7 +108,7 @@ class TrialLog:
         self.save(number)
         return number
 
-    def note(self, number: int, aucs: list[float] | None = None, shown: dict | None = None, **kept: object) -> None:
+    def note(self, number: int, aucs: list[float] | None = None, shown: dict | None = None, **kept: Any) -> None:
         """Change a trial in memory. `shown` attributes appear in the dashboard."""
         for check, auc in enumerate(aucs or (), 1):
             if self[number].intermediate_values.get(check) != auc:

@@ -48,9 +48,14 @@ class Probe:
             self._network(*self._inputs(2))
         multiplications, numbers = two.multiplications - one.multiplications, two.numbers - one.numbers
         batch_size, table = self._design.recipe.rows_per_batch(n_rows), self._network.embedding.table
-        n_table_rows, n_lookups = 1 + sum(f.n_ids for f in self._fields), batch_size * sum(f.width for f in self._fields)
+        n_table_rows, n_lookups = (
+            1 + sum(f.n_ids for f in self._fields),
+            batch_size * sum(f.width for f in self._fields),
+        )
         n_dense = sum(parameter.numel() for parameter in self._network.parameters()) - table.numel()
-        n_updated = n_dense + table.shape[1] * (n_table_rows if sweeps_table(n_table_rows, n_lookups) else 2 * n_lookups)
+        n_updated = n_dense + table.shape[1] * (
+            n_table_rows if sweeps_table(n_table_rows, n_lookups) else 2 * n_lookups
+        )
         per_step = PER_CALL * one.calls + PER_WEIGHT * n_updated
         n_parameters = n_dense + n_table_rows * table.shape[1]
         seconds = PER_MULTIPLICATION * multiplications + PER_NUMBER * numbers + per_step / batch_size

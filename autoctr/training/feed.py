@@ -97,7 +97,9 @@ class Feed:
                     if value_dropout:
                         draws = torch.rand(ids.shape, generator=generator, device=device)
                         ids = torch.where(draws < chances.index_select(0, ids.view(-1)).view_as(ids), unseen, ids)
-                    parts = (part.split(size)[start:] for part in (ids, numbers, labels, weights / self.store.mean_weight))
+                    parts = (
+                        part.split(size)[start:] for part in (ids, numbers, labels, weights / self.store.mean_weight)
+                    )
                     yield from map(Batch, *parts)
                 start = max(start - n_batches, 0)
             epoch += 1

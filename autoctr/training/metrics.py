@@ -48,7 +48,9 @@ class Judge:
     @classmethod
     def of(cls, arrays: dict, rows: range, device: torch.device | None = None) -> Self:
         part, names = slice(rows.start, rows.stop), ("label", "weight", "group")
-        labels, *others = (torch.tensor(arrays[name][part], device=device) if name in arrays else None for name in names)
+        labels, *others = (
+            torch.tensor(arrays[name][part], device=device) if name in arrays else None for name in names
+        )
         assert labels is not None
         return cls(labels, *others)
 

@@ -4,6 +4,7 @@ Nothing here waits for the device or changes shape on a GPU, so a step can be ca
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -23,15 +24,16 @@ class Adam:
     """torch.optim.Adam's fused kernel, without the second of imports and the overhead on each step. L2 is coupled."""
 
     def __init__(self, weights: Tensor, learning_rate: float, l2: float) -> None:
-        self.weights, self._settings = weights, {"lr": learning_rate, "weight_decay": l2, "eps": EPSILON}
+        self.weights = weights
+        self._settings: dict[str, Any] = {"lr": learning_rate, "weight_decay": l2, "eps": EPSILON}
         self.gradient = torch.zeros_like(weights)
         self.state = [torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(())]
 
     def step(self) -> None:
         mean, square, count = self.state
         count += 1
-        tensors = [self.weights], [self.gradient], [mean], [square], [], [count]
-        torch._fused_adam_(*tensors, beta1=BETA1, beta2=BETA2, amsgrad=False, maximize=False, **self._settings)  # type: ignore[arg-type]
+        tensors: Any = [self.weights], [self.gradient], [mean], [square], [], [count]
+        torch._fused_adam_(*tensors, beta1=BETA1, beta2=BETA2, amsgrad=False, maximize=False, **self._settings)
 
 
 class WholeTable(Adam):

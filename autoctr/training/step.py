@@ -1,6 +1,7 @@
 """One training step: forward, loss, backward, clipping, update."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -21,7 +22,7 @@ class Step:
         table = network.embedding.table.detach()
         # NON's auxiliary losses: a linear head on every hidden layer, in training only.
         widths = network.hidden_widths if recipe.auxiliary_weight else []
-        self.heads = nn.ModuleList(nn.Linear(width, 1) for width in widths).to(table.device)
+        self.heads: Any = nn.ModuleList(nn.Linear(width, 1) for width in widths).to(table.device)
         self.parameters = [*dense_parameters(network), *self.heads.parameters()]
         self.dense = optimiser.Adam(optimiser.flatten(self.parameters), recipe.learning_rate, recipe.dense_l2 / n_rows)
         n_lookups = recipe.rows_per_batch(n_rows) * sum(network.embedding.n_slots)
@@ -55,7 +56,7 @@ class Step:
         logits, hidden = self.network.from_rows(rows, batch.ids, batch.numbers)
         loss = _log_loss(logits, batch)
         if self.heads:
-            guesses = torch.stack([torch.addmv(head.bias, h, head.weight[0]) for head, h in zip(self.heads, hidden)])
+            guesses = torch.stack([h @ head.weight[0] + head.bias for head, h in zip(self.heads, hidden)])
             loss = loss + self.recipe.auxiliary_weight * len(guesses) * _log_loss(guesses, batch)
         return loss
 

@@ -56,14 +56,18 @@ def fuxictr_model(job, folder, feature_map=None):
 
     class Model(BaseModel):
         def __init__(self):
-            super().__init__(feature_map, gpu=0 if DEVICE.type == "cuda" else -1, verbose=0, model_root=folder, metrics=[])
+            super().__init__(
+                feature_map, gpu=0 if DEVICE.type == "cuda" else -1, verbose=0, model_root=folder, metrics=[]
+            )
             self.embedding = layers.FeatureEmbedding(feature_map, job.d)
             units = [job.width] * job.depth
             self.dnn = layers.MLP_Block(d_flat, units, output_dim=1, dropout_rates=job.dropout, batch_norm=True)
             self.lr = layers.LogisticRegression(feature_map) if job.model == "xdeepfm" else None
             self.side = None
             if job.model == "dcnv2":
-                self.side = nn.Sequential(nn.Flatten(), layers.CrossNetV2(d_flat, job.cross_depth), nn.Linear(d_flat, 1))
+                self.side = nn.Sequential(
+                    nn.Flatten(), layers.CrossNetV2(d_flat, job.cross_depth), nn.Linear(d_flat, 1)
+                )
             elif job.model == "xdeepfm":
                 self.side = layers.CompressedInteractionNet(n_fields, list(job.cin), output_dim=1)
             elif job.model == "autoint":

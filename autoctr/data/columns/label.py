@@ -51,7 +51,9 @@ def describe(column: Column, positive: str | None, reason: str) -> Label:
     counts = dict(zip(column.texts.to_pylist(), column.counts().tolist()))
     by_count = sorted((text for text in counts if counts[text]), key=lambda text: (-counts[text], text))
     if len(by_count) == 1:
-        raise UserError(f"The label {column.name!r} is {by_count[0]!r} in all {len(column):,} rows. It needs two values.")
+        raise UserError(
+            f"The label {column.name!r} is {by_count[0]!r} in all {len(column):,} rows. It needs two values."
+        )
     usual = sorted(by_count[:2])
     if len(by_count) > 2 and not (set(by_count) <= YES | NO and not {"0", "-1"} <= set(by_count)):
         extra = ~pc.is_in(column.texts, pa.array(usual, column.texts.type)).to_numpy(False)
@@ -62,9 +64,11 @@ def describe(column: Column, positive: str | None, reason: str) -> Label:
     yes, no = ([text for text in by_count if text in side] for side in (YES, NO))
     if positive is not None:
         chosen = _normalised(Column.of("", pa.array([positive]))).texts[0].as_py()
-        chosen = next((text for text in by_count if _same(text, chosen)), None)
+        chosen = chosen if chosen in by_count else next((text for text in by_count if _same(text, chosen)), None)
         if chosen is None:
-            raise UserError(f"--positive is {positive!r}, but the label {column.name!r} holds {names.listed(by_count)}.")
+            raise UserError(
+                f"--positive is {positive!r}, but the label {column.name!r} holds {names.listed(by_count)}."
+            )
     elif yes and no:
         chosen = yes[0]
     elif len(no) == 1:

@@ -23,7 +23,7 @@ def choose(parts: list[Part], channels: Channels, labels: np.ndarray, limit: int
     if len(parts) < 2 or not limit:
         return []
     fit = _Regression(labels[:SAMPLE_ROWS])
-    codes = [part.read(channels, slice(len(fit.labels))) for part in parts]
+    codes = [part.codes(channels, slice(len(fit.labels))) for part in parts]
     shortlist = _shortlist(codes, fit)
     for index in shortlist:
         fit.add(codes[index])

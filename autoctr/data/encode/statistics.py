@@ -4,6 +4,7 @@ A training row's statistics never include its own label: they come from the othe
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -28,7 +29,7 @@ class Part(Config):
     channel: str
     step: int = 1  # merges neighbouring bins
 
-    def read(self, channels: Channels, rows: slice = slice(None)) -> np.ndarray:
+    def codes(self, channels: Channels, rows: slice = slice(None)) -> np.ndarray:
         codes = channels[self.channel][rows].astype(np.int64)
         return codes if self.step == 1 else (codes + self.step - 1) // self.step
 
@@ -45,7 +46,7 @@ class Folds:
     def of(cls, labels: np.ndarray, times: np.ndarray | None) -> Self:
         if times is None:
             ends = np.linspace(0, len(labels), N_FOLDS + 1).astype(int)
-            return cls(labels, [slice(*pair) for pair in zip(ends, ends[1:])], False)
+            return cls(labels, [slice(*pair) for pair in pairwise(ends)], False)
         periods = np.searchsorted(np.quantile(times, np.arange(1, N_PERIODS) / N_PERIODS), times)
         return cls(labels, [np.flatnonzero(periods == period) for period in np.unique(periods)], True)
 
@@ -91,10 +92,10 @@ class Statistic(Config):
         return {f"{self.key}.{name}": table[name].to_numpy().take(rows) * (rows >= 0) for name in ("count", "rate")}
 
     def _keys(self, channels: Channels) -> np.ndarray:
-        keys = self.parts[0].read(channels)
+        keys = self.parts[0].codes(channels)
         for part in self.parts[1:]:
             keys <<= KEY_BITS
-            keys |= part.read(channels)
+            keys |= part.codes(channels)
         return keys
 
 

@@ -39,7 +39,9 @@ def read(path: Path, head: list[str]) -> Iterator[pa.RecordBatch]:
     reader = pyarrow.csv.open_csv(
         source,
         pyarrow.csv.ReadOptions(column_names=layout.names, block_size=BLOCK_BYTES, use_threads=False),
-        pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=_skip_if_blank),
+        pyarrow.csv.ParseOptions(
+            delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=_skip_if_blank
+        ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(layout.names, pa.string())),
     )
     for batch in reader:
@@ -133,5 +135,5 @@ def _refuse_open_quotes(batch: pa.RecordBatch, layout: Layout) -> None:
     for name, cells in zip(layout.names, batch.columns):
         if (np.frombuffer(cells.buffers()[2] or b"", np.uint8) == ord("\n")).any():
             for text in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
-                if text.partition("\n")[2].count(layout.separator) >= max(len(layout.names) - 1, 1):
+                if text.count(layout.separator) >= max(len(layout.names) - 1, 1):
                     raise UserError(f"A quote in column {name!r} is not closed, at {text[:60]!r}. Close or remove it.")

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow.parquet
 from autoctr.data.read import delimited, json_lines, names, sparse
 from autoctr.errors import UserError
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 ACCEPTED = (
     "autoctr reads UTF-8 CSV or TSV, JSON Lines, libffm and libsvm (plain, .gz, .bz2, .zst or .lz4) and Parquet; "

@@ -83,7 +83,7 @@ class Table:
     def _store(self, name: str, cells: pa.Array) -> None:
         column = Column.of(name, cells)
         texts = pa.record_batch([column.texts], schema=_TEXTS).serialize()
-        codes = column.codes.astype(_code_type(len(column.texts)))
+        codes = column.codes.astype(_code_type(len(column.texts))).data
         with self._lock:
             offset = self._scratch.seek(0, os.SEEK_END)
             self._chunks[name][len(self._chunk_rows)] = offset, self._scratch.write(texts), self._scratch.write(codes)
@@ -114,7 +114,9 @@ def align(batch: Batch, wanted: Collection[str]) -> dict[str, pa.Array]:
     missing = [name for name, match in found.items() if match is None]
     if missing and (not batch.omits_empty_columns or len(missing) == len(wanted)):
         raise UserError(f"{batch.origin} lacks the column {names.listed(missing)}. It has {names.listed(present)}.")
-    return {name: batch.cells[match] if match else pa.nulls(len(batch.cells), "string") for name, match in found.items()}
+    return {
+        name: batch.cells[match] if match else pa.nulls(len(batch.cells), "string") for name, match in found.items()
+    }
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

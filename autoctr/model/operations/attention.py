@@ -1,5 +1,7 @@
 """AutoInt's interacting layers: x ← ReLU(concat_h[softmax(Q_h K_hᵀ / √d_head) V_h] + W_res x), over the fields."""
 
+from typing import Any
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -22,7 +24,7 @@ class SelfAttention(Operation):
         self.n_heads, self.d_head = settings.n_heads, settings.d_head
         width = self.n_heads * self.d_head
         self.d_out = n_fields * width
-        self.layers = nn.ModuleList(  # each holds the queries, keys, values and residual
+        self.layers: Any = nn.ModuleList(  # each holds the queries, keys, values and residual
             nn.Linear(d_in, 4 * width, bias=False) for d_in in [d] + [width] * (settings.depth - 1)
         )
 

@@ -1,5 +1,7 @@
 """xDeepFM's compressed interaction network: X^k_h = Σ_ij W^k_hij (X^{k−1}_i ∘ X^0_j), each layer summed over D."""
 
+from typing import Any
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -22,7 +24,7 @@ class CIN(Operation):
     def __init__(self, settings: CINSettings, n_fields: int, d: int) -> None:
         super().__init__(settings, n_fields, d)
         self.d_out = settings.depth * settings.n_maps
-        self.layers = nn.ModuleList(
+        self.layers: Any = nn.ModuleList(
             nn.Linear(n_in * n_fields, settings.n_maps, bias=False)
             for n_in in [n_fields] + [settings.n_maps] * (settings.depth - 1)
         )

@@ -1,0 +1,76 @@
+import json
+import shutil
+import sys
+from types import SimpleNamespace
+
+import pytest
+import torch
+import yaml
+
+import autoctr
+from autoctr.cli.main import main
+from tests import helpers
+
+torch.set_num_threads(1)  # the networks here are tiny
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """The command line, in this process. For the commands that don't start Ray."""
+
+    def call(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["autoctr", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ending:
+            main()
+        out, err = capsys.readouterr()
+        assert ending.value.code == status, out + err
+        return json.loads(out) if "--json" in arguments and not status else out + err
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def brief(tmp_path_factory):
+    """A config that trains in a blink, with every kind of encoding."""
+    path = tmp_path_factory.mktemp("config") / "brief.yaml"
+    path.write_text(yaml.safe_dump(helpers.BRIEF | {"encoding": {"label_statistics": True, "n_combinations": 2}}))
+    return path
+
+
+@pytest.fixture(scope="session")
+def model_folder(brief, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    helpers.clicks().to_csv(folder / "clicks.csv", index=False)
+    autoctr.train(brief, folder / "clicks.csv", folder / "model", quiet=True)
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def model(model_folder):
+    return autoctr.load(model_folder)
+
+
+@pytest.fixture(scope="session")
+def searched(tmp_path_factory):
+    """One search of the default space on the synthetic sample, shared by the tests that only read it."""
+    folder = tmp_path_factory.mktemp("searched")
+    data, test, study = folder / "synthetic.csv", folder / "held.csv", folder / "study"
+    best_auc = autoctr.sample(data, 60_000)
+    autoctr.sample(test, 20_000, seed=1)
+    flags = ["--test", test, "--trials", 20, "--max-params", 150_000]
+    done = helpers.run("search", "--dataset", data, "--study", study, *flags)
+    summary = autoctr.open_study(study).summary()
+    return SimpleNamespace(
+        data=data, test=test, study=study, flags=flags, best_auc=best_auc, done=done, summary=summary
+    )
+
+
+@pytest.fixture
+def study_copy(searched, tmp_path):
+    return shutil.copytree(searched.study, tmp_path / "moved ?#% study")

@@ -1,0 +1,104 @@
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from optuna.distributions import CategoricalDistribution
+
+from autoctr.data.dataset import Dataset, Provenance, encode
+from autoctr.data.log import DataRequest, read_log
+from autoctr.searching.space import Space
+
+ROOT = Path(__file__).parent.parent
+AUTOCTR = [sys.executable, "-m", "autoctr"]
+BRIEF = {"architecture": {"d_embedding": 4, "dnn": {"depth": 1, "width": 16}}, "recipe": {"max_epochs": 2}}
+
+
+def run(*arguments, status=0, prefix=(), **options):
+    """The command line, in a process of its own."""
+    command = [*prefix, *AUTOCTR, *arguments]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=240, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def search(dataset, study, *arguments, **options):
+    return json.loads(run("search", "--dataset", dataset, "--study", study, "--json", *arguments, **options).stdout)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return result
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+UNSHARE = ["unshare", "--net", "--mount", *["--map-root-user"] * (os.geteuid() != 0)]
+LOOPBACK_ONLY = [*UNSHARE, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+needs_namespaces = pytest.mark.skipif(
+    not (shutil.which("unshare") and shutil.which("ip")) or subprocess.call([*LOOPBACK_ONLY, "true"]) != 0,
+    reason="needs network namespaces",
+)
+
+
+def clicks(n_rows=600, seed=0):
+    """A small log with a column of each kind, all of which matter."""
+    rng = np.random.default_rng(seed)
+    user, price, hours = (
+        rng.integers(1, 40, n_rows),
+        rng.lognormal(1, 1, n_rows).round(2),
+        rng.integers(0, 2000, n_rows),
+    )
+    country = rng.choice(["NA", "US", "DE"], n_rows)
+    tags = ["|".join(rng.choice(list("abcde"), rng.integers(0, 4), replace=False)) for _ in range(n_rows)]
+    logits = np.sin(user) + (country == "NA") - 0.5 * np.log1p(price) + np.array(["a" in t for t in tags]) - 0.5
+    return pd.DataFrame(
+        {
+            "user_id": user,
+            "country": country,
+            "price": price,
+            "tags": tags,
+            "shown_at": pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h"),
+            "click": (rng.random(n_rows) < 1 / (1 + np.exp(-logits))).astype(int),
+        }
+    )
+
+
+def encoded(rows, folder, n_combinations=4, **request):
+    request = DataRequest(rows, **request)
+    log = read_log(request)
+    encode(log, folder, request.seed, n_combinations, lambda _: None)
+    return Dataset.open(folder, Provenance.of(request, log))
+
+
+def random_design(seed, space="default"):
+    rng = random.Random(seed)
+
+    def choose(_, options):
+        if isinstance(options, CategoricalDistribution):
+            return rng.choice(options.choices)
+        if options.log:
+            return type(options.low)(options.low * (options.high / options.low) ** rng.random())
+        return (rng.randint if isinstance(options.low, int) else rng.uniform)(options.low, options.high)
+
+    return Space.load(space).design(choose)
+
+
+def yaml_file(content, name="space.yaml"):
+    Path(name).write_text(content if isinstance(content, str) else yaml.safe_dump(content))
+    return Path(name).resolve()

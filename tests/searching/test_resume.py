@@ -1,0 +1,63 @@
+import os
+import signal
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+
+import autoctr
+from autoctr.data.log import DataRequest
+from autoctr.searching.prepare import prepare
+from autoctr.searching.request import SearchRequest
+from autoctr.searching.space import Space
+from autoctr.study.folder import StudyFolder
+from benchmarks import chaos
+from tests import helpers
+
+
+def test_one_worker_gives_the_same_study_through_ctrl_c_and_whatever_the_test_labels():
+    helpers.clicks(6000).to_csv("train.csv", index=False)
+    (test := helpers.clicks(1000, seed=1)).to_csv("test.csv", index=False)
+    test.assign(click=1 - test["click"]).to_csv("flipped.csv", index=False)
+    flags = ["--space", "quick", "--workers", "1", "--group", "country", "--trials"]
+    first = helpers.search("train.csv", "first", "--test", "test.csv", *flags, 16)
+
+    flags = ["--test", "flipped.csv", *flags]
+    command = [*helpers.AUTOCTR, "search", "--dataset", "train.csv", "--study", "second", *flags, "14"]
+    with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": os.environ | {"TMPDIR": temporary}}
+        driver = psutil.Popen(command, text=True, start_new_session=True, **options)
+        next(line for line in driver.stderr if line.startswith("trial 2 "))
+        family = driver.children(recursive=True)
+        assert [folder.stat().st_mode & 0o777 for folder in Path(temporary).glob("autoctr-*")] == [0o700]
+        os.killpg(driver.pid, signal.SIGINT)  # as a terminal sends it
+        out, err = driver.communicate(timeout=60)
+        assert driver.returncode == 130 and "Best so far" in out and "same command" in out and "Traceback" not in err
+        assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(family, 10)[1])
+        assert not list(Path(temporary).iterdir())
+    second = helpers.search("train.csv", "second", *flags, 16)
+
+    tables = [autoctr.open_study(name).trials for name in ("first", "second")]
+    assert not len(tables[0].compare(tables[1]).drop(columns=["seconds", "finished_at", "latency_ms"]).columns)
+    assert (second["best_trial"], second["valid_auc"]) == (first["best_trial"], first["valid_auc"])
+    assert (second["test_auc"], second["test_gauc"]) == pytest.approx((1 - first["test_auc"], 1 - first["test_gauc"]))
+
+
+def test_chaos():
+    assert chaos.run(n_kills=4, seed=0).total() == 26
+
+
+def test_what_changed_is_named():
+    request, folder = SearchRequest(DataRequest(helpers.clicks())), Path("study")
+    prepare(StudyFolder(folder), request, Space.load("quick"), print)
+    for changed, space, message in [
+        (replace(request, data=DataRequest(helpers.clicks(seed=1))), "quick", "the rows of --dataset"),
+        (replace(request, data=DataRequest(helpers.clicks(), seed=3)), "quick", r"--seed \(was 0, now 3\)"),
+        (replace(request, max_params=5), "quick", "--max-params"),
+        (request, "dcn", "the space's architecture.d_embedding"),
+    ]:
+        with pytest.raises(autoctr.UserError, match=message):
+            prepare(StudyFolder(folder), changed, Space.load(space), print)

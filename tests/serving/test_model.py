@@ -1,0 +1,101 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import autoctr
+from autoctr.data.read import delimited
+from tests import helpers
+
+ROWS = helpers.clicks()
+
+
+def test_scoring_imports_neither_ray_nor_optuna(model_folder):
+    code = (
+        "import autoctr, sys; autoctr.load(sys.argv[1]).predict(sys.argv[2]); print({'ray', 'optuna'} & {*sys.modules})"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, model_folder, model_folder.parent / "clicks.csv"])
+    assert printed.strip() == b"set()"
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "autoctr", "--help"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "search" in done.stdout and "typer" in imported and not imported & {"torch", "ray", "pandas", "optuna"}
+
+
+def test_a_model_folder_holds_no_pickle(model_folder):
+    assert {file.suffix for file in model_folder.rglob("*.*")} == {".yaml", ".safetensors", ".json", ".parquet"}
+
+
+def test_a_row_scores_the_same_alone(model):
+    alone = np.concatenate([model.predict(ROWS[i : i + 1]) for i in range(20)])
+    np.testing.assert_allclose(alone, model.predict(ROWS)[:20], atol=1e-6)
+
+
+def test_predict_streams_in_order_and_carries_ids_as_text(model, model_folder, cli, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 3000)
+    ids = ["=1+1", "@cmd", "007", "-5", 'a,"b"', *map(str, range(len(ROWS) - 5))]
+    ROWS.drop(columns="click").assign(**{"=id": ids}).to_csv("new.csv", index=False)
+    cli("predict", model_folder, "--dataset", "new.csv", "-o", "scores.csv", "--carry", "=id")
+    cli("predict", model_folder, "--dataset", "new.csv", "-o", "scores.parquet", "--carry", "=id")
+    written = pd.read_csv("scores.csv", dtype={"'=id": str})
+    assert list(written["'=id"]) == ["'=1+1", "'@cmd", *ids[2:]]
+    assert list(pd.read_parquet("scores.parquet")["=id"]) == ids
+    np.testing.assert_allclose(written["score"], model.predict(ROWS), atol=1e-6)
+
+
+def test_a_failed_predict_keeps_the_earlier_scores_and_the_data(model_folder, cli):
+    ROWS.to_csv("new.csv", index=False)
+    cli("predict", model_folder, "--dataset", "new.csv", "-o", "scores.csv")
+    ROWS.drop(columns="tags").to_csv("bad.csv", index=False)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert "'tags'" in cli("predict", model_folder, "--dataset", "bad.csv", "-o", "scores.csv", status=2)
+    assert "the data itself" in cli("predict", model_folder, "--dataset", "new.csv", "-o", "new.csv", status=2)
+    assert before == {path: path.read_bytes() for path in Path().iterdir()}
+
+
+def test_evaluating_on_the_training_file_says_so_and_finds_the_test_rows(model, model_folder, cli):
+    found = cli("evaluate", model_folder, "--dataset", model_folder.parent / "clicks.csv", "--json")
+    assert found["seen_in_training"] and found["rows"] == 600
+    assert found["held_out"]["auc"] == pytest.approx(model.config.scores["test"].auc)
+
+
+def test_a_config_retrains_on_next_weeks_rows(model, model_folder):
+    rows = helpers.clicks(900, seed=5).assign(country=lambda rows: rows["country"].replace("DE", "FR"), extra=1.5)
+    retrained = autoctr.train(model_folder / "config.yaml", rows, "next", quiet=True)
+    assert retrained.config.networks[0].design == model.config.networks[0].design
+    assert retrained.config.reading.features == model.config.reading.features
+    assert "fr" in list(pd.read_parquet("next/encoders/c1.parquet")["value"])
+
+
+def test_only_a_model_folder_is_ever_replaced(brief, model_folder):
+    shutil.copytree(model_folder, "model")
+    for folder in (Path("model"), Path("other")):
+        folder.mkdir(exist_ok=True)
+        (folder / "notes.txt").write_text("keep")
+        with pytest.raises(autoctr.UserError, match=r"notes\.txt|not a model folder"):
+            autoctr.train(brief, ROWS, folder)
+        assert (folder / "notes.txt").read_text() == "keep"
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("network-0.safetensors", "cut", "damaged"),
+        ("encoders/c0.parquet", "cut", "damaged"),
+        ("config.yaml", "format_version: 99", "format version 99.*Upgrade"),
+        ("config.yaml", "networks: !!python/object/apply:os.mkdir [ran]", "Cannot parse"),
+    ],
+)
+def test_a_bad_model_folder_is_refused(file, content, message, model_folder):
+    (shutil.copytree(model_folder, Path("model")) / file).write_text(content)
+    with pytest.raises(autoctr.UserError, match=message):
+        autoctr.load("model")
+    assert not Path("ran").exists()

@@ -1,0 +1,69 @@
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import autoctr
+from autoctr.training.recipe import Design, presets
+from tests import helpers
+
+ROWS, NEW = helpers.clicks(), helpers.clicks(200, seed=1).assign(user_id=lambda rows: rows["user_id"] + 5)
+
+
+def run_onnx(codes):
+    return onnxruntime.InferenceSession("model/model.onnx").run(["score"], {"codes": codes})[0]
+
+
+@pytest.mark.parametrize("name", [*presets(), *range(4)])
+def test_onnx_runtime_matches_pytorch(name):
+    design = Design.read(presets()[name]) if name in presets() else helpers.random_design(name)
+    design.replace(recipe=design.recipe.replace(max_epochs=1)).write(Path("config.yaml"))
+    model = autoctr.train("config.yaml", ROWS, "model", onnx=True, quiet=True)
+    assert model.predict(NEW).std() > 1e-4
+    for rows in (NEW[:1], NEW):
+        np.testing.assert_allclose(run_onnx(model.encode(rows)), model.predict(rows), atol=1e-5, rtol=0)
+
+
+def channels_by_the_manual(row, folder):
+    """docs/production.md, followed with no help from the package."""
+    index, channels = json.loads((folder / "encoders.json").read_text()), {}
+    for e in index["columns"]:
+        key, cell = e["key"], row[e["column"]]
+        if e["kind"] in ("categorical", "multi"):
+            known = list(pd.read_parquet(folder / f"{key}.parquet")["value"])
+            text = str(cell).lower() if e["folds_case"] else str(cell)
+            items = text.split(e["separator"])[-e["width"] :] if e["kind"] == "multi" else [text]
+            ids = [0 if not item else known.index(item) + 2 if item in known else 1 for item in items]
+            channels[f"{key}.id"] = ids + [-1] * (e.get("width", 1) - len(ids))
+            continue
+        x = cell.timestamp() if e["kind"] == "datetime" else cell
+        clipped = min(max(x, e["low"]), e["high"])
+        channels[f"{key}.bin"] = [1 + sum(edge <= x for edge in e["edges"])]
+        channels[f"{key}.value"] = [
+            round(4096 * (math.copysign(math.log1p(abs(clipped)), clipped) - e["mean"]) / e["deviation"])
+        ]
+        if e["kind"] == "datetime":
+            channels |= {f"{key}.hour": [cell.hour + 1], f"{key}.weekday": [cell.isoweekday()]}
+    for s in index["statistics"]:
+        packed = 0
+        for part in s["parts"]:
+            packed = packed * 2**21 + math.ceil(channels[part["channel"]][0] / part["step"])
+        table = pd.read_parquet(folder / f"{s['key']}.parquet").set_index("key")
+        channels |= {f"{s['key']}.{name}": [table[name].get(packed, 0)] for name in ("count", "rate")}
+    return channels
+
+
+def test_the_encoders_can_be_read_from_the_manual_alone(brief):
+    rows = helpers.clicks(3000)
+    rows["click"] = np.where((rows["user_id"] % 2 == 0) == (rows["country"] == "US"), rows["click"], 0)
+    model = autoctr.train(brief, rows, "model", onnx=True, quiet=True)
+    assert "parts" in (index := Path("model/encoders/encoders.json").read_text()) and index.count('"channel"') > 2
+    order, codes = dict.fromkeys(json.loads(Path("model/inputs.json").read_text())["codes"]), []
+    for _, row in NEW[:25].iterrows():
+        channels = channels_by_the_manual(row, Path("model/encoders"))
+        codes.append([code for name in order for code in channels[name]])
+    np.testing.assert_allclose(run_onnx(np.array(codes, np.int32)), model.predict(NEW[:25]), atol=1e-5)
