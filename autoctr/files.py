@@ -60,7 +60,7 @@ def scratch_folder(short: bool = False) -> Iterator[Path]:
     `short` keeps the path within what Ray's sockets allow.
     """
     root = Path(tempfile.gettempdir())
-    root = Path("/tmp") if short and len(str(root)) > 18 else root
+    root = Path("/tmp") if short and len(str(root)) > 16 else root
     for other in root.glob("autoctr-*"):
         with suppress(OSError):
             if other.lstat().st_uid == os.getuid() and (other / "owned").exists():

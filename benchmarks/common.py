@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,7 +19,8 @@ def peers_python():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         install = [python, "-m", "pip", "install", "--quiet"]
         torch = f"torch=={version('torch').partition('+')[0]}"
-        subprocess.run([*install, torch, "fuxictr", "torch-rechub", "catboost", "lightgbm", "requests"], check=True)
+        peers = ["fuxictr", "polars<2", "torch-rechub", "catboost", "lightgbm", "requests"]
+        subprocess.run([*install, torch, *peers], check=True)
         subprocess.run([*install, "--no-deps", "deepctr-torch"], check=True)  # it asks for TensorFlow, and needs none
     return python
 
@@ -33,6 +35,11 @@ def call(python, module, *arguments):
 
 def autoctr(*arguments):
     return call(sys.executable, "autoctr", *arguments, "--json")
+
+
+def timed(work, *arguments):
+    start = time.perf_counter()
+    return work(*arguments), time.perf_counter() - start
 
 
 def header(*cells):

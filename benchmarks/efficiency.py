@@ -9,15 +9,12 @@ import json
 import math
 import random
 import statistics
-import time
 from pathlib import Path
 
 import optuna
 import torch
 from optuna.trial import TrialState, create_trial
 
-from autoctr.data.dataset import Dataset, Provenance, encode
-from autoctr.data.log import DataRequest, read_log
 from autoctr.files import scratch_folder
 from autoctr.searching.proposer import Limits, Proposer
 from autoctr.searching.pruner import ClimbAwarePruner
@@ -25,27 +22,14 @@ from autoctr.searching.space import Space
 from autoctr.study import trials
 from autoctr.training import devices
 from autoctr.training.feed import Store
-from autoctr.training.trainer import Diverged, Trainer
 from benchmarks import common
+from benchmarks.trials import encoded, learning_curve, random_design
 
 
-def learning_curve(design, store, seed, max_seconds):
-    """Yields (seconds since the last check, AUC)."""
-    last = time.monotonic()
-    trainer, deadline = Trainer(design, store, seed), last + max_seconds
-    while not trainer.done and last < deadline:
-        try:
-            auc = trainer.advance(deadline)
-        except Diverged:
-            return
-        yield time.monotonic() - last, auc
-        last = time.monotonic()
-
-
-def record(space, store, seconds):
-    study, curves = optuna.create_study(sampler=optuna.samplers.RandomSampler(0)), []
+def record(store, seconds):
+    curves = []
     while (spent := sum(step for curve in curves for step, _ in curve)) < seconds:
-        design = space.design(study.ask()._suggest)
+        design = random_design(len(curves))
         curves.append(list(learning_curve(design, store, len(curves), min(seconds / 8, seconds - spent + 1))))
     return curves
 
@@ -87,13 +71,12 @@ def live(space, store, seed, seconds):
 
 def compare(folder, records, seconds, n_seeds):
     """For each seed, the share of random search's time that the pruner alone and the default search need."""
-    space, request = Space.load("default"), DataRequest(folder)
+    space = Space.load("default")
     with scratch_folder() as scratch:
-        encode(log := read_log(request), scratch / "data", 0, space.most_combinations(), lambda _: None)
-        store = Store(Dataset.open(scratch / "data", Provenance.of(request, log)).without_test(), devices.best())
+        store = Store(encoded(folder, scratch / "data", space.most_combinations()).without_test(), devices.best())
         if not (file := records / f"{folder.name}.json").exists():
             records.mkdir(parents=True, exist_ok=True)
-            file.write_text(json.dumps(record(space, store, 1.5 * seconds)))
+            file.write_text(json.dumps(record(store, 1.5 * seconds)))
         curves = json.loads(file.read_text())
         for seed in range(n_seeds):
             target, _ = run(replay(curves, seed), optuna.pruners.NopPruner(), seconds)

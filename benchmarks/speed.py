@@ -18,7 +18,7 @@ PEERS = {
 }
 
 
-def compare(shapes, models, python, only_peer=None):
+def compare(shapes, models, python):
     common.header(
         *("Shape", "Model", "Train rows/s", "Fastest peer", "Its rows/s", "Ratio", "Ratio, batches ready"),
         *("Matmul share", "Score rows/s", "Ratio", "Peak GB", "Peer's GB"),
@@ -28,8 +28,7 @@ def compare(shapes, models, python, only_peer=None):
         for model in models:
             job = json.dumps(SHAPES[shape] | {"model": model})
             own = common.call(sys.executable, "benchmarks.own_step", job)
-            names = [name for name in PEERS[model] if name == only_peer] or PEERS[model]
-            peers = {name: common.call(python, "benchmarks.peers.networks", name, job) for name in names}
+            peers = {name: common.call(python, "benchmarks.peers.networks", name, job) for name in PEERS[model]}
             print(shape, model, peers, file=sys.stderr)
             fastest = max(peers, key=lambda name: peers[name]["shipped"])
             best = {key: max(peer[key] for peer in peers.values()) for key in ("shipped", "train", "score")}

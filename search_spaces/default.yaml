@@ -77,8 +77,11 @@ starters:
     architecture: {d_embedding: 8, dnn: {depth: 2, width: 64, batch_norm: false, dropout: 0.2}}
     recipe: {learning_rate: 0.005, embedding_l2: 100, value_dropout: 30, averaging: 6}
   - encoding: {min_count: 4, numeric: continuous, counts: true, n_combinations: 4}
-    architecture: {d_embedding: 8, dnn: {depth: 1, width: 256, dropout: 0.5}}
+    architecture: {d_embedding: 16, dnn: {depth: 1, width: 256, dropout: 0.5}}
     recipe: {learning_rate: 0.004, embedding_l2: 100, value_dropout: 4, averaging: 6}
   - encoding: {min_count: 2, n_bins: 128, label_statistics: true, n_combinations: 16}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 128, dropout: 0.2}}
     recipe: {learning_rate: 0.002, embedding_l2: 2000, value_dropout: 1, averaging: 4}
+  - encoding: {min_count: 3, n_bins: 16, counts: true, label_statistics: true, n_combinations: 8}
+    architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 1, width: 256, dropout: 0.5}}
+    recipe: {learning_rate: 0.001, embedding_l2: 3000, dense_l2: 30, value_dropout: 50, averaging: 6}

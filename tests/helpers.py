@@ -1,6 +1,5 @@
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
@@ -11,11 +10,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from optuna.distributions import CategoricalDistribution
-
-from autoctr.data.dataset import Dataset, Provenance, encode
-from autoctr.data.log import DataRequest, read_log
-from autoctr.searching.space import Space
 
 ROOT = Path(__file__).parent.parent
 AUTOCTR = [sys.executable, "-m", "autoctr"]
@@ -77,26 +71,6 @@ def clicks(n_rows=600, seed=0):
             "click": (rng.random(n_rows) < 1 / (1 + np.exp(-logits))).astype(int),
         }
     )
-
-
-def encoded(rows, folder, n_combinations=4, **request):
-    request = DataRequest(rows, **request)
-    log = read_log(request)
-    encode(log, folder, request.seed, n_combinations, lambda _: None)
-    return Dataset.open(folder, Provenance.of(request, log))
-
-
-def random_design(seed, space="default"):
-    rng = random.Random(seed)
-
-    def choose(_, options):
-        if isinstance(options, CategoricalDistribution):
-            return rng.choice(options.choices)
-        if options.log:
-            return type(options.low)(options.low * (options.high / options.low) ** rng.random())
-        return (rng.randint if isinstance(options.low, int) else rng.uniform)(options.low, options.high)
-
-    return Space.load(space).design(choose)
 
 
 def yaml_file(content, name="space.yaml"):

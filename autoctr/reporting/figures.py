@@ -147,8 +147,9 @@ def _against_diagonal(line: go.Scatter, end: float, x_title: str, y_title: str) 
 
 
 def _top(aucs: pd.Series) -> list[float] | None:
-    """An axis range without the worst tenth, which would squash the differences that matter."""
-    low, high = aucs.quantile(0.1 if len(aucs) >= 10 else 0), aucs.max()
+    """An axis range without the stragglers, which would squash the differences that matter."""
+    high = aucs.max()
+    low = aucs[aucs >= high - 3 * (high - aucs.quantile(0.3))].min() if len(aucs) >= 10 else aucs.min()
     return [low - 0.08 * (high - low), high + 0.08 * (high - low)] if high > low else None
 
 

@@ -3,19 +3,21 @@
 This changes the process's environment, so it runs only in autoctr's own processes.
 """
 
+import io
 import logging
 import os
 import secrets
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
+from autoctr.searching import janitor
 
 QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -52,7 +54,8 @@ def connected(address: str | None) -> Iterator[Path]:
     import ray
 
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
-    with scratch_folder(short=True) as scratch:
+    # Ray prints news of lost nodes whatever it is told, and standard output is for the result.
+    with scratch_folder(short=True) as scratch, janitor.watching(scratch), redirect_stdout(io.StringIO()):
         try:
             if address:
                 _check_reachable(address)
@@ -70,7 +73,7 @@ def connected(address: str | None) -> Iterator[Path]:
                         num_cpus=n_cores(),
                         include_dashboard=False,
                         object_store_memory=256 << 20,  # data is mapped from disk; large weights spill
-                        _temp_dir=str(scratch),
+                        _temp_dir=str(scratch / "r"),  # Ray opens its own folder to everyone
                         **quiet,
                     )
             yield scratch

@@ -57,7 +57,7 @@ class Pool:
             n = n_workers or max(1, min(n_cores, MAX_CPU_WORKERS, int(memory // need), n_jobs or n_cores))
             self._limit, self.bytes_per_trial = n, memory / n
             self.resources = {"CPU": n_cores // n or n_cores / n}
-            shared = replace(shared, n_threads=max(n_cores // n, 1))
+            shared = replace(shared, n_threads=typical.recipe.useful_threads(dataset.sizes["train"], n_cores // n))
         self.resources = {name: int(share * 10_000) / 10_000 for name, share in self.resources.items()}  # Ray's unit
         self.n_threads, self.shared = shared.n_threads, ray.put(shared)
 

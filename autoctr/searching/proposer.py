@@ -21,7 +21,7 @@ from autoctr.training.recipe import Design, presets
 SIZES = {"enabled", "depth", "recombination_depth", "width", "rank", "d_embedding", "d_head"}
 SIZES |= {"n_heads", "n_maps", "n_filters", "n_new_maps", "n_combinations", "n_bins"}
 N_TRIALS_BEFORE_PRESETS = 10  # so that the presets compete on an encoding and a recipe that suit the data
-N_STARTUP_TRIALS = 6
+N_STARTUP_TRIALS = 5
 MAX_STEPS_DOWN = 200
 EXPLORING_SHARE = 0.15  # of the sampled trials take all their values from TPE
 N_CHANGES = (2, 6)

@@ -1,4 +1,4 @@
-"""Optuna's percentile pruner, held back for trials that start slowly but are still climbing."""
+"""Optuna's median pruner, held back for trials that may be slow starters."""
 
 import optuna
 from optuna.trial import FrozenTrial, TrialState
@@ -6,19 +6,26 @@ from optuna.trial import FrozenTrial, TrialState
 from autoctr.study import trials
 
 RUNGS = (2, 4, 6, 9, 14, 20, 30, 45, 70, 100, 150)  # the checks at which a trial may be pruned
-PERCENTILE = 25
-N_STARTUP_TRIALS = 3
+N_LEADERS = 3
 OPTIMISM = 1.5  # a trial is expected to gain at most this many times what the last half of its training gave
+SLACK = 0.08  # of the climb that a leader still had before it
 
 
 class ClimbAwarePruner(optuna.pruners.BasePruner):
+    """A trial is spared if it is about where a leader was at the same check, or is climbing fast enough to lead."""
+
     def __init__(self) -> None:
-        self._percentile = optuna.pruners.PercentilePruner(PERCENTILE, N_STARTUP_TRIALS)
+        self._median = optuna.pruners.MedianPruner(N_LEADERS)
 
     def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
         curve = trials.curve(trial)
-        if len(curve) not in RUNGS or not self._percentile.prune(study, trial):
+        if len(curve) not in RUNGS or not self._median.prune(study, trial):
             return False
-        finished = sorted(t.values[0] for t in study.get_trials(deepcopy=False, states=[TrialState.COMPLETE]))
+        finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+        leaders = sorted(finished, key=trials.best_auc)[-N_LEADERS:]
+        for leader in leaders:
+            then = max(trials.curve(leader)[: len(curve)])
+            if max(curve) >= then - SLACK * (trials.best_auc(leader) - then):
+                return False
         climb = max(curve[-1] - curve[len(curve) // 2 - 1], 0)
-        return max(*curve, curve[-1] + OPTIMISM * climb) < finished[-min(N_STARTUP_TRIALS, len(finished))]
+        return curve[-1] + OPTIMISM * climb < trials.best_auc(leaders[0])

@@ -34,21 +34,18 @@ def train(
     provenance = Provenance.of(request, log)
     if seed is not None and not (frozen and seed == frozen.data.seed):
         members = [member.replace(seed=seed + index) for index, member in enumerate(members)]
-    if not frozen or frozen.data != provenance:
-        members = [member.replace(n_threads=None) for member in members]
+    repeats = frozen is not None and frozen.data == provenance
+    if not repeats:
+        n_rows, cores = provenance.rows["train"], torch.get_num_threads()
+        members = [member.replace(n_threads=member.recipe.useful_threads(n_rows, cores)) for member in members]
 
     with scratch_folder() as scratch:
         source = Source(scratch / "data", log.schema, provenance)
         wanted = [member.encoding.n_combinations for member in members if member.encoding.uses_statistics]
         encode(log, source.folder, split_seed, max(wanted, default=None), on_progress)
         store = Store(source.dataset().without_test(), devices.best())
-        repeats = frozen is not None and frozen.data == provenance
         results = [train_member(member, store, repeats, on_progress) for member in members]
-        threads = torch.get_num_threads()
-        members = [
-            member.replace(trial=None, n_steps=result.n_steps, n_threads=member.n_threads or threads)
-            for member, result in zip(members, results)
-        ]
+        members = [member.replace(trial=None, n_steps=result.n_steps) for member, result in zip(members, results)]
         weights = [result.weights for result in results]
         new = source.tested(source.freeze(members, [result.logits for result in results]), weights)
         source.export(new, weights, output, with_onnx)

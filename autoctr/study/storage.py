@@ -24,7 +24,9 @@ def errors_explained(database: Path) -> Iterator[None]:
     try:
         yield
     except ERRORS as error:
-        cause = getattr(error.__cause__ or error, "orig", error.__cause__ or error)
+        cause: BaseException = error
+        while cause.__cause__:  # only the innermost one knows that the disk is full
+            cause = cause.__cause__
         raise UserError(f"Cannot use {database}: {cause}. Mend that, and run the same command again.") from None
 
 

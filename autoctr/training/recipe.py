@@ -12,6 +12,7 @@ from autoctr.model.architecture import Architecture
 
 MAX_ROWS_PER_CHECK = 1_000_000
 MIN_STEPS_PER_CHECK = 12
+ROWS_PER_THREAD = 512
 
 
 class Recipe(Config):
@@ -31,6 +32,10 @@ class Recipe(Config):
     def rows_per_batch(self, n_rows: int) -> int:
         usual = min(2 ** round(math.log2(2.5 * math.sqrt(n_rows))), 4096)
         return min(self.batch_size or max(round(usual * self.batch_scale), 2), n_rows)
+
+    def useful_threads(self, n_rows: int, available: int) -> int:
+        """On a small batch, threads cost more than they give."""
+        return max(min(available, self.rows_per_batch(n_rows) // ROWS_PER_THREAD), 1)
 
     def steps_per_check(self, n_rows: int) -> int:
         """A check is a score on the validation rows: twice an epoch, or more often on large data."""

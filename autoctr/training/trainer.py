@@ -20,7 +20,7 @@ from autoctr.training.step import Step, dense_parameters
 
 MAX_CHECK_ROWS = 200_000  # of the validation rows. The final score uses them all.
 AVERAGES_PER_CHECK = 6
-MIN_PROGRESS = 5e-4  # of the gap to a perfect AUC
+MIN_PROGRESS = 1e-3  # of the gap to a perfect AUC
 
 
 class Diverged(Exception):

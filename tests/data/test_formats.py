@@ -10,6 +10,7 @@ import pytest
 
 import autoctr
 from autoctr.data.read import delimited
+from benchmarks.trials import encoded
 from tests import helpers
 
 ROWS = helpers.clicks()
@@ -88,9 +89,9 @@ def test_parts_are_read_in_numeric_order(source, model):
 
 def test_many_blocks_encode_like_one(tmp_path, monkeypatch):
     Path("log.csv").write_text(CLEAN)
-    whole = helpers.encoded("log.csv", tmp_path / "whole")
+    whole = encoded("log.csv", tmp_path / "whole")
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 2000)
-    in_blocks = helpers.encoded("log.csv", tmp_path / "blocks")
+    in_blocks = encoded("log.csv", tmp_path / "blocks")
     assert in_blocks.catalog == whole.catalog
     np.testing.assert_equal(in_blocks.arrays, whole.arrays)
 

@@ -12,6 +12,7 @@ import autoctr
 from autoctr.data.columns.schema import Overrides
 from autoctr.data.encode.statistics import Folds, Part, Statistic
 from autoctr.data.encode.tables import Tables
+from benchmarks.trials import encoded
 from tests import helpers
 
 
@@ -41,7 +42,7 @@ def test_other_validation_and_test_rows_change_nothing_that_is_fitted(tmp_path):
     train, fitted = helpers.clicks(2000), []
     for seed in (1, 3):
         valid, test = (helpers.clicks(300, s).assign(country=f"new{s}", price=1e6 * s) for s in (seed, seed + 1))
-        dataset = helpers.encoded(train, tmp_path / str(seed), valid=valid, test=test)
+        dataset = encoded(train, tmp_path / str(seed), valid=valid, test=test)
         tables = {file.name: file.read_bytes() for file in (tmp_path / str(seed) / "encoders").iterdir()}
         fitted.append((tables, {name: array[:2000] for name, array in dataset.arrays.items()}))
     np.testing.assert_equal(*fitted)
@@ -68,14 +69,14 @@ def test_a_planted_pair_is_the_first_combination(tmp_path):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({f"{name}_id": rng.integers(0, 20, 8000) for name in "abcde"})
     rows["click"] = (rng.random(8000) < rng.choice([0.1, 0.6], (20, 20))[rows["b_id"], rows["d_id"]]).astype(int)
-    statistics = helpers.encoded(rows, tmp_path / "data").catalog.statistics
+    statistics = encoded(rows, tmp_path / "data").catalog.statistics
     assert next([part.column for part in s.parts] for s in statistics if len(s.parts) > 1) == ["b_id", "d_id"]
 
 
 def test_a_time_split_trains_on_the_past(tmp_path):
     rows = helpers.clicks(2000)
     rows["w"] = rows["shown_at"].rank(method="dense")  # carries each row's time into the arrays
-    dataset = helpers.encoded(rows, tmp_path / "data", overrides=Overrides(time="shown_at", weight="w"))
+    dataset = encoded(rows, tmp_path / "data", overrides=Overrides(time="shown_at", weight="w"))
     train, valid, test = (dataset.arrays["weight"][dataset.rows(role)] for role in ("train", "valid", "test"))
     assert train.max() < valid.min() <= valid.max() < test.min()
     with pytest.raises(autoctr.UserError, match="no training row may be later"):

@@ -63,9 +63,11 @@ def test_dashboard_shows_pruned_curves_the_note_and_the_figures(page, searched):
     page.get_by_text("AUC by operation set").wait_for()
     page.goto(f"{url}/note")
     page.get_by_text(f"Winner: trial {searched.summary['best_trial']}").wait_for()
-    page.goto(f"{url}/trialTable")
+    page.goto(f"{url}/trials")
     page.get_by_text("Pruned", exact=True).first.wait_for()
-    assert all(name in page.inner_text("thead") for name in ("operations", "parameters", "latency_ms", "logloss"))
+    page.goto(f"{url}/trials?numbers=0")
+    page.get_by_text("latency_ms").wait_for()
+    assert all(name in page.inner_text("body") for name in ("operations", "parameters", "logloss"))
     page.goto(url)
     page.wait_for_selector("#graph-intermediate-values .trace")
 

@@ -19,7 +19,7 @@ from tests import helpers
 
 
 def test_one_worker_gives_the_same_study_through_ctrl_c_and_whatever_the_test_labels():
-    helpers.clicks(6000).to_csv("train.csv", index=False)
+    helpers.clicks(2000).to_csv("train.csv", index=False)
     (test := helpers.clicks(1000, seed=1)).to_csv("test.csv", index=False)
     test.assign(click=1 - test["click"]).to_csv("flipped.csv", index=False)
     flags = ["--space", "quick", "--workers", "1", "--group", "country", "--trials"]

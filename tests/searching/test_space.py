@@ -12,6 +12,7 @@ from autoctr.searching.request import seconds
 from autoctr.searching.space import Space
 from autoctr.study import trials
 from autoctr.training.recipe import presets
+from benchmarks.trials import encoded, random_design
 from tests import helpers
 
 OPERATIONS = {"attention", "bi_interaction", "cin", "cross", "inner_product", "lr"}
@@ -19,7 +20,7 @@ OPERATIONS = {"attention", "bi_interaction", "cin", "cross", "inner_product", "l
 
 @pytest.fixture(scope="module")
 def dataset(tmp_path_factory):
-    return helpers.encoded(helpers.clicks(), tmp_path_factory.mktemp("space") / "data")
+    return encoded(helpers.clicks(), tmp_path_factory.mktemp("space") / "data")
 
 
 @pytest.mark.parametrize(
@@ -33,14 +34,14 @@ def dataset(tmp_path_factory):
     ],
 )
 def test_built_in_spaces_cover_their_parts(name, parts):
-    assert {part for seed in range(12) for part in helpers.random_design(seed, name).architecture.parts} == parts
+    assert {part for seed in range(12) for part in random_design(seed, name).architecture.parts} == parts
 
 
 def test_a_file_fixes_values_and_narrows_ranges():
     path = helpers.yaml_file(
         "architecture: {fgcnn: false, d_embedding: 6}\nrecipe: {learning_rate: {low: 1e-3, high: 2e-3}}"
     )
-    for design in (helpers.random_design(seed, path) for seed in range(5)):
+    for design in (random_design(seed, path) for seed in range(5)):
         assert (design.architecture.fgcnn, design.architecture.d_embedding) == (None, 6)
         assert 1e-3 <= design.recipe.learning_rate <= 2e-3
 

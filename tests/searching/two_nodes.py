@@ -2,6 +2,7 @@
 
 import json
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -20,8 +21,12 @@ ADDRESS = ["--address", f"{HEAD}:6379"]
 
 def start(command):
     process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    assert any("Ray runtime started" in line for line in process.stdout)
-    return process
+    said = []
+    for line in process.stdout:
+        if "Ray runtime started" in line:
+            return process
+        said.append(line)
+    raise RuntimeError("".join(said))
 
 
 def kill(process):
@@ -34,12 +39,13 @@ def main(home):
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray looks for a cloud's metadata address
     os.environ.update(HOME=str(home), RAY_TMPDIR=str(home), RAY_USAGE_STATS_ENABLED="0", PYTHONUNBUFFERED="1")
     os.environ.update(RAY_health_check_initial_delay_ms="0", RAY_health_check_period_ms="300")
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     other = psutil.Popen(["unshare", "--net", "--mount", "sh", "-c", "echo; exec sleep 600"], stdout=subprocess.PIPE)
     other.stdout.readline()
     there = ["nsenter", "--target", str(other.pid), "--net", "--mount"]
     for prefix, script in [
-        ([], f"ip link add a type veth peer name b netns {other.pid}; ip addr add {HEAD}/24 dev a; ip link set a up"),
-        (there, f"ip addr add {NODE}/24 dev b; ip link set b up; ip link set lo up; mount -t tmpfs none {Path.cwd()}"),
+        ([], f"ip link add v0 type veth peer name v1 netns {other.pid}; ip a add {HEAD}/24 dev v0; ip link set v0 up"),
+        (there, f"ip a add {NODE}/24 dev v1; ip link set v1 up; ip link set lo up; mount -t tmpfs none {Path.cwd()}"),
     ]:
         subprocess.run([*prefix, "sh", "-ec", script], check=True)
     start([*RAY, "--head", "--num-cpus=0", "--include-dashboard=false", f"--node-ip-address={HEAD}"])
@@ -54,7 +60,9 @@ def main(home):
     kill(node)
     assert any("No node can host" in line for line in driver.stderr)
     start([*join, "--num-cpus=3", "--num-gpus=1"])
-    found["rejoined"] = json.loads(driver.communicate(timeout=120)[0])
+    out, err = driver.communicate(timeout=120)
+    assert driver.returncode == 0, err
+    found["rejoined"] = json.loads(out)
     found["gpus"] = helpers.run(*search, "gpus", "--trials", 4).stderr
 
     hide_package = f'mount -t tmpfs none {distribution("autoctr")._path} && exec "$@"'

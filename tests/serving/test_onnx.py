@@ -9,6 +9,7 @@ import pytest
 
 import autoctr
 from autoctr.training.recipe import Design, presets
+from benchmarks.trials import random_design
 from tests import helpers
 
 ROWS, NEW = helpers.clicks(), helpers.clicks(200, seed=1).assign(user_id=lambda rows: rows["user_id"] + 5)
@@ -20,7 +21,7 @@ def run_onnx(codes):
 
 @pytest.mark.parametrize("name", [*presets(), *range(4)])
 def test_onnx_runtime_matches_pytorch(name):
-    design = Design.read(presets()[name]) if name in presets() else helpers.random_design(name)
+    design = Design.read(presets()[name]) if name in presets() else random_design(name)
     design.replace(recipe=design.recipe.replace(max_epochs=1)).write(Path("config.yaml"))
     model = autoctr.train("config.yaml", ROWS, "model", onnx=True, quiet=True)
     assert model.predict(NEW).std() > 1e-4

@@ -4,7 +4,7 @@ import sys
 from tests import helpers
 
 SCRIPT = """
-import contextlib, os, subprocess, sys, autoctr
+import contextlib, os, subprocess, sys, time, autoctr
 def search(trials):
     flags = ["--dataset", "clicks.csv", "--study", "disk/study", "--space", "quick", "--trials", str(trials)]
     return subprocess.Popen([sys.executable, "-m", "autoctr", "search", *flags], stderr=subprocess.PIPE, text=True)
@@ -15,7 +15,8 @@ study = autoctr.open_study("disk/study")
 scores, finished = study.export("disk/model").predict("clicks.csv"), study.trials.dropna(subset="finished_at")
 while driver.poll() is None:
     with contextlib.suppress(OSError), open("disk/filler", "ab", buffering=0) as filler:
-        filler.write(bytes(1 << 20))
+        filler.write(bytes(1 << 24))
+    time.sleep(0.02)
 last = driver.stderr.read()
 assert driver.returncode == 2 and ("space" in last or "full" in last) and "Traceback" not in last, last
 with contextlib.suppress(OSError), open("disk/filler", "ab", buffering=0) as filler:

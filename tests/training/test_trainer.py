@@ -12,6 +12,7 @@ from autoctr.training.feed import Store
 from autoctr.training.metrics import Calibration, Judge
 from autoctr.training.recipe import Design, Recipe
 from autoctr.training.trainer import Diverged, Trainer
+from benchmarks.trials import encoded, random_design
 from tests import helpers
 
 CPU = torch.device("cpu")
@@ -20,7 +21,7 @@ SMALL = Design.parse(helpers.BRIEF | {"recipe": {"max_epochs": 30, "learning_rat
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    return Store(helpers.encoded(helpers.clicks(3000), tmp_path_factory.mktemp("store") / "data"), CPU)
+    return Store(encoded(helpers.clicks(3000), tmp_path_factory.mktemp("store") / "data"), CPU)
 
 
 @pytest.fixture(scope="module", params=[1, 2, 39])
@@ -32,7 +33,7 @@ def narrow_or_wide(request, tmp_path_factory):
         lambda: rng.choice(["a|b", "b", ""], n),
     ]
     frame = pd.DataFrame({f"f{i}": makers[i % 3]() for i in range(request.param)} | {"click": np.arange(n) % 2})
-    return Store(helpers.encoded(frame, tmp_path_factory.mktemp("fields") / "data"), CPU)
+    return Store(encoded(frame, tmp_path_factory.mktemp("fields") / "data"), CPU)
 
 
 def trained(trainer):
@@ -43,7 +44,7 @@ def trained(trainer):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_designs_build_step_save_and_reload(narrow_or_wide, seed, monkeypatch):
-    dataset, design = narrow_or_wide.dataset, helpers.random_design(seed)
+    dataset, design = narrow_or_wide.dataset, random_design(seed)
     design = design.replace(recipe=design.recipe.replace(batch_size=32))
     design = design.replace(
         architecture=design.architecture.replace(d_embedding=min(design.architecture.d_embedding, 8))

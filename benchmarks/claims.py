@@ -1,0 +1,69 @@
+"""The NON, DCN and FGCNN papers' claims, and the touched-rows optimiser, each as a change to one fixed design."""
+
+import argparse
+import statistics
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from unittest.mock import patch
+
+from autoctr.files import scratch_folder
+from autoctr.training import devices, optimiser
+from autoctr.training.feed import Store
+from autoctr.training.recipe import Design
+from benchmarks import common
+from benchmarks.trials import encoded, learning_curve
+
+BASE = {"d_embedding": 8, "embedding_norm": True, "dnn": {"depth": 3, "width": 128, "dropout": 0.2}}
+RECIPE = {"learning_rate": 0.003, "embedding_l2": 1000, "averaging": 4, "max_epochs": 15}
+FIELDWISE = {"fieldwise": {"gate": "learned"}}
+NON = FIELDWISE | {"operations": {"lr": {}, "bi_interaction": {}, "attention": {}}, "fusion": {"depth": 1}}
+VARIANTS = {  # the architecture's changes, and the auxiliary losses' weight
+    "DNN": ({}, 0),
+    "+ auxiliary losses": ({}, 0.1),
+    "+ field-wise network": (FIELDWISE, 0.1),
+    "+ operations and fusion (NON)": (NON, 0.1),
+    "DNN + 2 vector cross layers": ({"operations": {"cross": {"depth": 2, "kind": "vector"}}}, 0),
+    "DNN + 6 vector cross layers": ({"operations": {"cross": {"depth": 6, "kind": "vector"}}}, 0),
+    "DNN + 2 matrix cross layers": ({"operations": {"cross": {"depth": 2, "kind": "matrix"}}}, 0),
+    "DNN + FGCNN": ({"fgcnn": {}}, 0),
+    "DNN + FGCNN, no recombination": ({"fgcnn": {"recombination_depth": 0}}, 0),
+    "DNN, touched rows only": ({}, 0),
+}
+
+
+def curve(dataset, name, seed):
+    changes, weight = VARIANTS[name]
+    design = Design.parse({"architecture": BASE | changes, "recipe": RECIPE | {"auxiliary_weight": weight}})
+    devices.keep_freed_memory()
+    with devices.cpu_settings(1), patch.object(optimiser, "sweeps_table", lambda *_: "touched" not in name):
+        return [auc for _, auc in learning_curve(design, Store(dataset, devices.best()), seed)]
+
+
+def speed_up(plain, helped):
+    """How many times sooner the helped run reaches an AUC that both reach."""
+    target = min(max(plain), max(helped)) - 0.001
+    checks = [next(check for check, auc in enumerate(aucs, 1) if auc >= target) for aucs in (plain, helped)]
+    return checks[0] / checks[1]
+
+
+def column(folder, n_seeds, pool):
+    with scratch_folder() as scratch:
+        dataset = encoded(folder, scratch / "data", None).without_test()
+        runs = {name: [pool.submit(curve, dataset, name, seed) for seed in range(n_seeds)] for name in VARIANTS}
+        curves = {name: [run.result() for run in own] for name, own in runs.items()}
+    best = {name: list(map(max, own)) for name, own in curves.items()}
+    cells = [f"{statistics.mean(aucs):.4f} ± {statistics.stdev(aucs):.4f}" for aucs in best.values()]
+    return [*cells, f"{statistics.median(map(speed_up, curves['DNN'], curves['+ auxiliary losses'])):.2f}×"]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", nargs="+", type=Path, help="each with train, valid and test files")
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        columns = [column(folder, arguments.seeds, pool) for folder in arguments.folders]
+    common.header("Validation AUC", *(folder.name for folder in arguments.folders))
+    for cells in zip([*VARIANTS, "Speed-up from auxiliary losses"], *columns):
+        common.row(*cells)

@@ -1,0 +1,59 @@
+"""From a raw, synthetic, Criteo-shaped file to encoded arrays and to scores, beside the peers."""
+
+import statistics
+import subprocess
+import sys
+
+import pandas as pd
+
+import autoctr
+from autoctr.files import scratch_folder
+from autoctr.training.recipe import Design
+from benchmarks import common, criteo_shaped
+from benchmarks.trials import encoded
+
+DNN = {"architecture": {"d_embedding": 16, "dnn": {"depth": 3, "width": 400}}, "recipe": {"max_epochs": 0.2}}
+
+
+def encoding(scratch, python):
+    file = criteo_shaped.write(scratch / "2m.csv", 2_000_000)
+    common.header("Encoding 2 M rows", "Seconds")
+    for name, n_combinations in (("autoctr", None), ("autoctr, with label statistics and 16 combinations", 16)):
+        common.row(name, f"{common.timed(encoded, file, scratch / str(n_combinations), n_combinations)[1]:.1f}")
+    for name, method in (("pandas and LabelEncoder", "pandas"), ("FuxiCTR", "FuxiCTR")):
+        common.row(name, f"{common.call(python, 'benchmarks.peers.raw_file', method, file):.1f}")
+
+
+def scoring(scratch, python):
+    train, file = criteo_shaped.write(scratch / "train.csv", 500_000), criteo_shaped.write(scratch / "1m.csv", 10**6, 1)
+    Design.parse(DNN).write(scratch / "dnn.yaml")
+    model = autoctr.train(scratch / "dnn.yaml", train, scratch / "model", quiet=True)
+    command = [
+        sys.executable,
+        "-m",
+        "autoctr",
+        "predict",
+        scratch / "model",
+        "--dataset",
+        file,
+        "-o",
+        scratch / "out.csv",
+    ]
+    timings = {
+        "autoctr, a loaded model": common.timed(model.write_scores, file, scratch / "out.csv")[1],
+        "`autoctr predict`, with start-up": common.timed(subprocess.check_output, command)[1],
+        "FuxiCTR, a loaded model": common.call(python, "benchmarks.peers.raw_file", "predict", train, file),
+    }
+    common.header("Scoring 1 M raw rows", "Seconds")
+    for name, seconds in timings.items():
+        common.row(name, f"{seconds:.1f}")
+    rows = pd.read_csv(file, nrows=200)
+    latency = statistics.median(common.timed(model.predict, row)[1] for row in (rows[i : i + 1] for i in range(200)))
+    print(f"\nOne raw row of 39 columns, as a DataFrame: {1000 * latency:.1f} ms")
+
+
+if __name__ == "__main__":
+    with scratch_folder() as scratch:
+        encoding(scratch, common.peers_python())
+        print()
+        scoring(scratch, common.peers_python())
