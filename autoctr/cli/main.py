@@ -1,5 +1,7 @@
 """The commands."""
 
+import atexit
+import gc
 import logging
 import sys
 import threading
@@ -24,6 +26,8 @@ app = Typer(
 
 def main() -> None:
     logging.basicConfig(format="%(message)s", handlers=[output.Warnings()])
+    gc.set_threshold(100_000)  # collecting during the large imports, and again at exit, costs a second
+    atexit.register(gc.freeze)
     try:
         app(prog_name="autoctr")
     except (UserError, OSError) as error:

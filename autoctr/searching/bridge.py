@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
+from unittest.mock import patch
 
 from ray import tune
 from ray.exceptions import OutOfMemoryError, RayTaskError
@@ -47,7 +48,9 @@ def run(planner: Planner, pool: Pool, scratch: Path) -> None:
         ),
     )
     try:
-        with warnings.catch_warnings(action="ignore"):
+        # Tune gives its workers variables that we don't need, and Ray then passes over those it has started already.
+        plain = patch.multiple("ray.tune.execution.class_cache", DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=())
+        with plain, warnings.catch_warnings(action="ignore"):
             tuner.fit()
     except _Over as over:
         if over.__cause__:

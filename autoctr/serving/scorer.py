@@ -45,7 +45,7 @@ class Scorer(nn.Module):
         size = devices.scoring_rows(device)
         span = max(CELLS_PER_BLOCK // sum(self.columns.values()) // size, 1) * size
         logits: list[Tensor] = []
-        with torch.inference_mode():
+        with devices.scoring(device, len(rows)):
             for start in rows[::span]:
                 codes = stack(arrays, self.columns, slice(start, min(start + span, rows.stop))).to(device)
                 logits += map(self, codes.split(size))

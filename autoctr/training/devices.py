@@ -4,11 +4,12 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 
 def best() -> torch.device:
@@ -18,6 +19,24 @@ def best() -> torch.device:
 def scoring_rows(device: torch.device) -> int:
     """A CPU is quickest when a batch stays in its cache."""
     return 16_384 if device.type == "cuda" else 1024
+
+
+@contextmanager
+def scoring(device: torch.device, n_rows: int) -> Iterator[None]:
+    """No gradients, and the quickest float32 matmuls that there are."""
+    has_wide_vectors = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    repays = device.type == "cpu" and has_wide_vectors and n_rows >= 256
+    with torch.inference_mode(), _OneDnnLinear() if repays else nullcontext():
+        yield
+
+
+class _OneDnnLinear(TorchFunctionMode):
+    """PyTorch's usual library leaves AVX-512 unused on AMD processors, which halves its speed."""
+
+    def __torch_function__(self, function: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if function is torch.nn.functional.linear and len(args) == 3 and args[1].numel() >= 8192:
+            return torch.ops.mkldnn._linear_pointwise(args[0].contiguous(), *args[1:], "none", [], "")
+        return function(*args, **kwargs or {})
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:

@@ -146,5 +146,5 @@ class Trainer:
 
     def score(self, rows: Batch) -> Tensor:
         size = devices.scoring_rows(rows.ids.device)
-        with torch.inference_mode():
+        with devices.scoring(rows.ids.device, len(rows.ids)):
             return torch.cat([self.averaged(*part) for part in zip(rows.ids.split(size), rows.numbers.split(size))])

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ from autoctr.data.read import names
 from autoctr.errors import UserError
 
 SEPARATORS = "\t;,|\x01 "  # in order of preference
-BLOCK_BYTES = 32 << 20
+BLOCK_BYTES = 4 << 20  # parsing is several times quicker while a block stays in the cache
+BLOCKS_PER_BATCH = 8
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
 NO_VALUE = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "#value!", "#div/0!", "#num!", "#ref!"}
 
@@ -44,7 +46,8 @@ def read(path: Path, head: list[str]) -> Iterator[pa.RecordBatch]:
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(layout.names, pa.string())),
     )
-    for batch in reader:
+    while blocks := list(islice(reader, BLOCKS_PER_BATCH)):
+        batch = pa.concat_batches(blocks)
         _refuse_open_quotes(batch, layout)
         yield _without_blank_rows(batch, path)
 

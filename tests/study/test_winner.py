@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from autoctr.study import winner
+from autoctr.training.metrics import Judge
+
+
+def finalists(noises, n_rows, seed):
+    """Noisy views of the true logits, best on these rows first, with the noise of each."""
+    rng = np.random.default_rng(seed)
+    truth = rng.normal(size=n_rows)
+    judge = Judge(torch.tensor(rng.random(n_rows) < 1 / (1 + np.exp(-truth))))
+    views = [(torch.tensor(truth + noise * rng.normal(size=n_rows)), noise) for noise in noises]
+    views.sort(key=lambda view: -judge.auc(view[0]))
+    return torch.stack([logits for logits, _ in views]), judge, [noise for _, noise in views]
+
+
+@pytest.mark.parametrize("n_rows", [200, 20_000])
+def test_the_stack_minimises_its_objective(n_rows):
+    logits, judge, _ = finalists([0.3, 0.3, 0.6, 1, 3], n_rows, seed=0)
+
+    def objective(free):
+        blend, shares = softmax(free) @ logits.numpy(), softmax(free)
+        return (np.logaddexp(0, blend) - judge.labels.numpy() * blend).sum() + winner.EVENNESS * shares @ np.log(shares)
+
+    np.testing.assert_allclose(winner._stack(logits, judge), softmax(minimize(objective, np.zeros(5)).x), atol=2e-3)
+
+
+def test_a_useless_finalist_is_left_out_of_the_ensemble():
+    logits, judge, _ = finalists([0.3, 0.3], 50_000, seed=0)
+    shares = winner.blend(torch.cat([logits, logits[:1].roll(1)]), judge)
+    assert shares.tolist() == pytest.approx([0.5, 0.5, 0], abs=0.1) and shares[2] == 0
+
+
+def test_the_winner_is_less_often_lucky_than_the_highest_score():
+    draws = [finalists(np.linspace(0.1, 0.4, 10), 500, seed) for seed in range(20)]
+    chosen = np.mean([noises[winner.choose(logits, judge)] for logits, judge, noises in draws])
+    assert chosen < np.mean([noises[0] for *_, noises in draws]) - 0.03
+
+
+def test_a_clear_lead_wins():
+    logits, judge, noises = finalists([0.1, 1, 1, 1, 1], 20_000, seed=0)
+    assert noises[winner.choose(logits, judge)] == 0.1
