@@ -5,6 +5,7 @@ import gc
 import logging
 import sys
 import threading
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -87,6 +88,7 @@ def dashboard(
     port: Annotated[int | None, Option(min=0, max=65535, metavar="N", help="By default 8080, if it is free.")] = None,
 ) -> None:
     """Watch a study in optuna-dashboard, read-only and on this machine only."""
+    warnings.simplefilter("ignore")  # Optuna's, on each drawing of the importances
     output.say(f"The dashboard is at {autoctr.open_study(study).dashboard(port)} (Ctrl-C stops it)")
     threading.Event().wait()
 

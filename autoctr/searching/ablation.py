@@ -1,6 +1,7 @@
 """Retraining the winner with each part removed in turn. Unlike the search's trials, this is an experiment."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 
 from autoctr.errors import UserError
@@ -34,10 +35,12 @@ def variants(design: Design, columns: list[str]) -> dict[str, Design]:
 
 
 class AblationPlanner:
-    def __init__(self, designs: dict[str, Design], n_seeds: int, on_event: OnEvent) -> None:
+    def __init__(
+        self, designs: dict[str, Design], n_seeds: int, interrupted: Callable[[], bool], on_event: OnEvent
+    ) -> None:
         # The seeds are fresh: the winner's own was picked partly for its luck.
         self._runs = [(name, d.content() | {"seed": seed}) for seed in range(n_seeds) for name, d in designs.items()]
-        self._waiting, self._on_event = list(range(len(self._runs))), on_event
+        self._waiting, self._interrupted, self._on_event = list(range(len(self._runs))), interrupted, on_event
         self._aucs: dict[int, float] = {}
         self._retried: set[int] = set()
 
@@ -62,7 +65,7 @@ class AblationPlanner:
         self._waiting.append(job.number)
 
     def should_stop(self) -> bool:
-        return False
+        return self._interrupted()
 
     def aucs(self) -> dict[str, list[float]]:
         by_name = defaultdict(list)
@@ -72,14 +75,20 @@ class AblationPlanner:
 
 
 def run(
-    folder: StudyFolder, n_seeds: int, with_columns: bool, is_remote: bool, scratch: Path, on_event: OnEvent
-) -> Ablation:
+    folder: StudyFolder,
+    n_seeds: int,
+    with_columns: bool,
+    is_remote: bool,
+    scratch: Path,
+    interrupted: Callable[[], bool],
+    on_event: OnEvent,
+) -> None:
     winner = Results(folder).winner
     design, columns = trials.member(winner).design, list(folder.manifest.reading.features)
     others = variants(design, columns if with_columns and len(columns) > 1 else [])
-    planner = AblationPlanner({"nothing": design} | others, n_seeds, on_event)
+    planner = AblationPlanner({"nothing": design} | others, n_seeds, interrupted, on_event)
     bridge.run(planner, Pool(folder.source, design, None, None, is_remote), scratch)
+    if interrupted():
+        raise KeyboardInterrupt
     aucs = planner.aucs()
-    ablation = Ablation(trial=winner.number, whole=aucs.pop("nothing"), without=aucs)
-    ablation.write(folder.ablation)
-    return ablation
+    Ablation(trial=winner.number, whole=aucs.pop("nothing"), without=aucs).write(folder.ablation)

@@ -128,5 +128,6 @@ def ablate(study: Path | None, n_seeds: int, with_columns: bool, address: str | 
 
     folder = StudyFolder.find(study)
     with folder.locked(), cluster.connected(address) as scratch:
-        ablation.run(folder, n_seeds, with_columns, address is not None, scratch, on_event)
+        (interruption := Interruption()).listen()
+        ablation.run(folder, n_seeds, with_columns, address is not None, scratch, interruption.is_set, on_event)
     return folder.path

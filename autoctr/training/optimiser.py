@@ -3,6 +3,7 @@
 Nothing here waits for the device or changes shape on a GPU, so a step can be captured in a CUDA graph.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -98,7 +99,7 @@ class TouchedRows:
         return weights, square.mul_(n_missed.mul_(BETA2 - 1).exp_())
 
     def _deviation(self, square: Tensor) -> Tensor:
-        return (square / (1 - BETA2 ** self._count.clamp(min=1))).sqrt_().add_(EPSILON)
+        return (square / -(self._count.clamp(min=1) * math.log(BETA2)).expm1()).sqrt_().add_(EPSILON)
 
 
 def for_table(table: Tensor, n_lookups: int, learning_rate: float, l2: float) -> WholeTable | TouchedRows:

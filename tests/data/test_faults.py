@@ -44,6 +44,13 @@ def test_similar_ids_stay_distinct(suffix, brief):
     assert len(np.unique(model.encode(f"a.{suffix}")[:10, 0])) == 10
 
 
+def test_unicode_spellings_are_one_value(brief):
+    model = autoctr.train(brief, rows := ROWS.replace("DE", "Côte d'Ivoire"), "model", quiet=True)
+    prices = rows["price"].astype(str).str.replace("1", "１")
+    respelled = ROWS.replace("DE", "Co\u0302te\xa0d'Ivoire").assign(price=prices)
+    np.testing.assert_array_equal(model.predict(respelled), model.predict(rows))
+
+
 def test_unseen_values_share_a_score_that_differs_from_missing(model):
     scores = model.predict(pd.concat([ROWS[:1]] * 4).assign(country=["XX", "YY", None, "NA"]))
     assert scores[0] == pytest.approx(scores[1], abs=1e-7)

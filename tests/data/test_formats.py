@@ -40,6 +40,9 @@ TEXTS = {
     "European dates": ROWS.to_csv(index=False, date_format="%d.%m.%Y %H:%M"),
     "named months": ROWS.to_csv(index=False, date_format="%d %b %Y %H:%M:%S"),
     "Unix times": ROWS.assign(shown_at=ROWS["shown_at"].astype("datetime64[s]").astype(int)).to_csv(index=False),
+    "spreadsheet dates": ROWS.assign(
+        shown_at=(ROWS["shown_at"] - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    ).to_csv(index=False),
     "float ids": ROWS.astype({"user_id": float}).to_csv(index=False),
     "yes and no": ROWS.assign(click=ROWS["click"].map({0: "No", 1: "YES"})).to_csv(index=False),
     "plus and minus one": ROWS.assign(click=ROWS["click"].map({0: "-1", 1: "+1"})).to_csv(index=False),

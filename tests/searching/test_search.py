@@ -100,17 +100,10 @@ def test_ablation_points_at_a_planted_pair():
     assert "column c_id" in (study.path / "report.html").read_text()
 
 
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        (["--label", "click", "--ignore", "price"], "columns.price.kind (was numeric, now ignored)"),
-        (["--positive", "0"], "label.positive (was 1, now 0)"),
-    ],
-)
-def test_resuming_with_another_reading_is_refused(searched, study_copy, flags, message):
-    before = (study_copy / "study.db").read_bytes()
-    done = helpers.run("search", "--dataset", searched.data, "--study", study_copy, *searched.flags, *flags, status=2)
-    assert message in done.stderr
+def test_resuming_with_another_reading_is_refused(searched, study_copy):
+    before, flags = (study_copy / "study.db").read_bytes(), [*searched.flags, "--positive", "0", "--ignore", "price"]
+    message = helpers.run("search", "--dataset", searched.data, "--study", study_copy, *flags, status=2).stderr
+    assert "label.positive (was 1, now 0)" in message and "columns.price.kind (was numeric, now ignored)" in message
     assert (study_copy / "study.db").read_bytes() == before
 
 

@@ -12,7 +12,7 @@ from autoctr.data.read import names
 from autoctr.data.read.column import Column
 from autoctr.errors import UserError
 
-ISO, UNIX = "ISO8601", "unix"
+ISO, UNIX, SPREADSHEET = "ISO8601", "unix", "spreadsheet"
 TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "day", "hour", "epoch", "at", "created"}
 WRITTEN_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d( |$))|(\w+,? )?\d\d?[- ][A-Za-z]{3,9}\.?[- ]\d\d|(\w+,? )?[A-Za-z]{3,9}\.? \d\d?,? \d{4})"  # noqa: E501
 DIGIT_FORMATS = {8: ["%Y%m%d", "%y%m%d%H"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
@@ -33,7 +33,7 @@ def find_format(column: Column, named_as_time: bool = False, preferred: str | No
     elif named_as_time or TIME_WORDS & set(names.words(column.name)):
         # 20101021 is a day, or an hour in 2020: the name decides.
         candidates = DIGIT_FORMATS.get(len(first.removesuffix(".0")), [])
-        candidates = [*(candidates[::-1] if "hour" in names.words(column.name) else candidates), UNIX]
+        candidates = [*(candidates[::-1] if "hour" in names.words(column.name) else candidates), UNIX, SPREADSHEET]
     else:
         return None
     candidates += [preferred] if preferred else []
@@ -87,6 +87,9 @@ def _parse(column: Column, time_format: str) -> np.ndarray:
         for _ in ("milliseconds", "microseconds", "nanoseconds"):
             numbers[numbers > LATEST] /= 1000
         return np.where((numbers >= 0) & (numbers <= LATEST), numbers, np.nan)
+    if time_format == SPREADSHEET:  # days since 1900, here those of 2000 to 2049
+        days = values.try_numbers(column)
+        return np.where((days >= 36_526) & (days < 54_789), np.rint((days - 25_569) * 86_400), np.nan)
     texts = values.as_ids(column.texts).to_pandas()
     times = pd.to_datetime(texts, format=time_format, errors="coerce", utc=True)
     return ((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1)).to_numpy(float, na_value=np.nan)

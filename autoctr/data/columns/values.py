@@ -29,6 +29,8 @@ def matches(texts: pa.Array, pattern: str) -> np.ndarray:
 def as_ids(texts: pa.Array) -> pa.Array:
     """One spelling per id: padding goes, and so do the marks that a float or a spreadsheet leaves on an integer."""
     texts = pc.utf8_trim_whitespace(texts)
+    if not pc.all(pc.string_is_ascii(texts), min_count=0).as_py():  # é has two spellings, and so has a space
+        texts = pc.replace_substring(pc.utf8_normalize(texts, "NFD"), "\N{NO-BREAK SPACE}", " ")
     if not _holds_any(texts, b".,+"):
         return texts
     texts = pc.replace_substring_regex(texts, r"^(-?\d+)(\.0+|,00?)$", r"\1")
@@ -52,7 +54,8 @@ def try_numbers(column: Column) -> np.ndarray:
         return pc.if_else(pc.equal(column.texts, ""), None, column.texts).cast(pa.float64()).to_numpy(False)
     except pa.ArrowInvalid:
         pass
-    texts = pc.replace_substring_regex(column.texts, r"[$€£¥%\s\x{a0}\x{202f}'’]", "")
+    texts = pc.if_else(matches(column.texts, "[０-９]"), pc.utf8_normalize(column.texts, "NFKD"), column.texts)
+    texts = pc.replace_substring_regex(texts, r"[$€£¥%\s\x{a0}\x{202f}'’]", "")
     texts = pc.replace_substring_regex(pc.replace_substring(texts, "−", "-"), r"^\((.+)\)$", r"-\1")
     texts = _with_decimal_points(column, texts)
     numbers = pc.if_else(matches(texts, NUMBER), texts, None).cast(pa.float64()).to_numpy(False)
