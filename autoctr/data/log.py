@@ -56,7 +56,7 @@ class ClickLog:
 
 
 def read_log(request: DataRequest, on_progress: OnProgress = lambda _: None) -> ClickLog:
-    sources, table = request.sources(), Table(on_progress)
+    sources, table = request.sources(), Table(on_progress, request.overrides.ignore)
     own_rows = table.append(sources.pop("train"))
     given = _resolved(request.overrides, table.names)
     target = _find_label(table, given)

@@ -80,6 +80,14 @@ def test_parquet_with_a_list_column(model):
     assert_read_like_the_clean_file("log.parquet", model)
 
 
+def test_nested_parquet_is_flattened_or_can_be_ignored():
+    rows = ROWS.assign(geo=[{"at": {"city": c}} for c in ROWS["country"]], events=[[{"a": 1}]] * len(ROWS))
+    rows.to_parquet("log.parquet")
+    with pytest.raises(autoctr.UserError, match=r"'events' holds list.*--ignore"):
+        autoctr.inspect("log.parquet")
+    assert kinds(autoctr.inspect("log.parquet", ignore="events")) == KINDS | {"geo.at.city": "categorical"}
+
+
 @pytest.mark.parametrize("source", ["parts", "parts/part-*"])
 def test_parts_are_read_in_numeric_order(source, model):
     Path("parts").mkdir()

@@ -117,7 +117,8 @@ def _kind_of_integers(distinct: np.ndarray, counts: np.ndarray) -> tuple[Kind, s
         return "categorical", "whole numbers the size of hashes"
     if low < -1:
         return "numeric", "whole numbers, some negative"
-    if low >= 1000 and span < low / 4:
+    band = distinct[distinct != -1]  # which often marks a gap
+    if band[0] >= 1000 and band[-1] - band[0] < band[0] / 4:
         return "categorical", "whole numbers in a narrow band far from zero"
     if len(distinct) <= 12 and np.median(np.diff(distinct)) > 5:
         return "categorical", "a few whole numbers, far apart"

@@ -33,7 +33,7 @@ def as_ids(texts: pa.Array) -> pa.Array:
         texts = pc.replace_substring(pc.utf8_normalize(texts, "NFD"), "\N{NO-BREAK SPACE}", " ")
     if not _holds_any(texts, b".,+"):
         return texts
-    texts = pc.replace_substring_regex(texts, r"^(-?\d+)(\.0+|,00?)$", r"\1")
+    texts = pc.replace_substring_regex(texts, r"^(-?\d+|.*:\d\d:\d\d)(\.0+|,00?)$", r"\1")
     texts = pc.if_else(matches(texts, GROUPED_BY_COMMAS), pc.replace_substring(texts, ",", ""), texts)
     texts = pc.replace_substring_regex(texts, r"^(-?\d+),(\d+([eE][-+]?\d+)?)$", r"\1.\2")
     if (scientific := matches(texts, SCIENTIFIC)).any():

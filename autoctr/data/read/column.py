@@ -35,7 +35,7 @@ class Column:
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
             raise UserError(
                 f"Column {name!r} holds {cells.type}, but only text, numbers, times and lists of them can be read. "
-                "Flatten or drop it."
+                "Flatten it, or pass --ignore."
             ) from None
         return cls(name, texts, encoded.indices.to_numpy())
 

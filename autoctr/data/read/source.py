@@ -106,6 +106,8 @@ def _file_batches(file: Path) -> Iterator[Batch]:
         start = stream.read(HEAD_BYTES)
     if start.startswith(b"PAR1"):
         for cells in pyarrow.parquet.ParquetFile(file).iter_batches(BATCH_ROWS):
+            while any(map(pa.types.is_struct, cells.schema.types)):
+                (cells,) = pa.table(cells).flatten().to_batches()
             yield Batch(cells.rename_columns(names.tidy(cells.column_names)), str(file))
         return
     if b"\0" in start:

@@ -25,8 +25,8 @@ OnProgress = Callable[[str], None]
 
 
 class Table:
-    def __init__(self, on_progress: OnProgress = lambda _: None) -> None:
-        self.n_rows = 0
+    def __init__(self, on_progress: OnProgress = lambda _: None, ignored: Collection[str] = ()) -> None:
+        self.n_rows, self._ignored = 0, [*ignored, *(part for name in ignored for part in name.split(","))]
         self._on_progress = on_progress
         self._scratch = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
@@ -81,7 +81,12 @@ class Table:
         return new_names
 
     def _store(self, name: str, cells: pa.Array) -> None:
-        column = Column.of(name, cells)
+        try:
+            column = Column.of(name, cells)
+        except UserError:
+            if names.find(name, set(self._ignored)):
+                return
+            raise
         texts = pa.record_batch([column.texts], schema=_TEXTS).serialize()
         codes = column.codes.astype(_code_type(len(column.texts))).data
         with self._lock:
