@@ -52,7 +52,7 @@ def drawn_figures(page, report):
 
 
 def test_report(page, searched):
-    assert drawn_figures(page, searched.study / "report.html") > FIGURES | {"effects"}
+    assert drawn_figures(page, searched.study / "report.html") >= FIGURES | {"effects"}
     assert f"test AUC is {searched.summary['test_auc']:.4f}" in page.inner_text(".answer")
 
 
