@@ -17,6 +17,7 @@ from autoctr.files import scratch_folder
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results
+from benchmarks import common
 
 KILLS = ("driver", "worker", "starting driver", "driver", "worker", "SIGINT", "SIGTERM")
 
@@ -48,7 +49,7 @@ def workers(driver):
     found = []
     for child in driver.children(recursive=True):
         with suppress(psutil.Error):
-            found += [child] * "".join(child.cmdline()).startswith("ray::Worker")
+            found += [child] * common.is_worker(child)
     return found
 
 

@@ -34,7 +34,7 @@ class Search:
                 usage = process.memory_info()
                 own = (usage.rss - usage.shared) / 1e9
                 driver += own * (process == self.process)
-                workers += own * "".join(process.cmdline()).startswith("ray::Worker")
+                workers += own * common.is_worker(process)
                 total, with_files = total + own, with_files + process.memory_full_info().pss / 1e9
         return driver, workers, total, with_files
 

@@ -14,6 +14,14 @@ from tests import helpers
 torch.set_num_threads(1)  # the networks here are tiny
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a search run in one process, so that it is run once."""
+    for item in items:
+        for shared in {"searched", "first_study"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(shared))
+
+
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

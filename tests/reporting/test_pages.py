@@ -78,7 +78,7 @@ def test_a_thousand_trials(page, study_copy):
     while len(log.trials) < 1000:
         trial, shift = copy.deepcopy(rng.choice(pruned)), rng.uniform(0, 0.02)
         trial.intermediate_values = {check: auc - shift for check, auc in trial.intermediate_values.items()}
-        trial.value -= shift
+        trial.value, trial.user_attrs["origin"] = trial.value - shift, "sampled"
         log.add(trial)
     study = autoctr.open_study(study_copy)
     page.goto(study.dashboard(0))  # while the writer is still at work
