@@ -51,7 +51,9 @@ def annotate(results: Results, shared_url: str | None) -> None:
         study.set_user_attr("winner", f"trial {results.winner.number} (the note has more)")
         optuna_dashboard.save_note(study, "\n\n".join(note))
         for key, figure in drawn.items():
-            optuna_dashboard.save_plotly_graph_object(study, figure.update_layout(margin_t=80, height=460), graph_object_id=key)
+            optuna_dashboard.save_plotly_graph_object(
+                study, figure.update_layout(margin_t=80, height=460), graph_object_id=key
+            )
 
     with suppress(UserError), results.folder.locked(), storage.errors_explained(results.folder.database):
         write(database := storage.for_writing(results.folder.database), manifest.name)
