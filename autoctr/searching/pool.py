@@ -87,7 +87,9 @@ class Pool:
         def installed() -> str | None:  # travels by value, so it runs where autoctr is missing
             from importlib.metadata import distributions
 
-            return next((found.version for found in distributions() if found.metadata.get("Name") == "autoctr"), None)
+            return next(
+                (found.version for found in distributions() if found.metadata.get_all("Name") == ["autoctr"]), None
+            )
 
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         for node in nodes:
