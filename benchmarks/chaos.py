@@ -61,7 +61,7 @@ def wait_for_workers(driver):
 
 
 def run(n_kills, seed):
-    rng, n_trials = random.Random(seed), 10 + 4 * n_kills
+    rng, n_trials = random.Random(seed), 15 + 4 * n_kills
     with scratch_folder() as scratch:
         autoctr.sample(data := scratch / "synthetic.csv", 20_000)
         command = [sys.executable, "-m", "autoctr", "search", "--dataset", data, "--study", scratch / "study"]
@@ -71,7 +71,7 @@ def run(n_kills, seed):
             driver = driver or psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             if (kill := KILLS[index % len(KILLS)]) != "starting driver":
                 wait_for_workers(driver)
-            time.sleep(rng.uniform(0, 4 if kill == "starting driver" else 0.8))
+            time.sleep(rng.uniform(0, 4 if kill == "starting driver" else 1.5))
             if kill == "worker":
                 rng.choice(wait_for_workers(driver)).kill()
                 continue

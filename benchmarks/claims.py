@@ -37,7 +37,7 @@ VARIANTS = {  # the architecture's changes, and the auxiliary losses' weight
 def curve(dataset, name, seed):
     changes, weight = VARIANTS[name]
     design = Design.parse({"architecture": BASE | changes, "recipe": RECIPE | {"auxiliary_weight": weight}})
-    devices.keep_freed_memory()
+    devices.tune_memory()
     os.environ["AUTOCTR_PRECISION"] = "float32" if "float32" in name else ""
     with devices.cpu_settings(1), patch.object(optimiser, "sweeps_table", lambda *_: "touched" not in name):
         return [auc for _, auc in learning_curve(design, Store(dataset, devices.best()), seed)]

@@ -93,7 +93,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    devices.keep_freed_memory()
+    devices.tune_memory()
     torch.set_num_threads(1)
     common.header("Set", "Random search's best", "Random + pruner: share of its time", "Default: share of its time")
     shares = []

@@ -49,7 +49,7 @@ def dataset(job):
 
 
 def measure(job):
-    devices.keep_freed_memory()
+    devices.tune_memory()
     data = dataset(job)
     with devices.cpu_settings(torch.get_num_threads()):
         trainer = Trainer(design(job), Store(data, workload.DEVICE), seed=0)

@@ -234,4 +234,4 @@ def sample(
 def _tune_memory() -> None:
     from autoctr.training import devices
 
-    devices.keep_freed_memory()
+    devices.tune_memory()

@@ -75,7 +75,7 @@ class Worker(tune.Trainable):
     """One process runs job after job, and keeps the data."""
 
     def setup(self, config: dict[str, Any]) -> None:
-        devices.keep_freed_memory()
+        devices.tune_memory()
         self._shared: Shared = ray.get(config["shared"])
         self._store = self._shared.open()
         self.reset_config(config)

@@ -62,11 +62,12 @@ def cpu_settings(n_threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system, only to fault them in again on the next step.
-
-    It lasts for the life of the process, so it is for autoctr's own processes only.
-    """
+def tune_memory() -> None:
+    """These settings last for the life of the process, so they are for autoctr's own processes only."""
+    # oneDNN keeps a kernel for each shape, which over many trials adds up to a gigabyte.
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, "128")
+    # glibc would return each step's tensors to the system, only to fault them in again on the next step.
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         trim_threshold, mmap_threshold = -1, -3
         mallopt(trim_threshold, 1 << 30)

@@ -47,7 +47,7 @@ def test_one_worker_gives_the_same_study_through_ctrl_c_and_whatever_the_test_la
 
 
 def test_chaos():
-    assert chaos.run(n_kills=3, seed=0).total() == 22
+    assert chaos.run(n_kills=3, seed=0).total() == 27
 
 
 def test_what_changed_is_named():
