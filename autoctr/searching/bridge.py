@@ -53,8 +53,8 @@ def run(planner: Planner, pool: Pool, scratch: Path) -> None:
         with plain, warnings.catch_warnings(action="ignore"):
             tuner.fit()
     except _Over as over:
-        if over.__cause__:
-            raise over.__cause__ from None
+        if error := over.__cause__:
+            raise error from error.__cause__
 
 
 class _Over(BaseException):
