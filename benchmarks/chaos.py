@@ -19,7 +19,7 @@ from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results
 from benchmarks import common
 
-KILLS = ("driver", "worker", "starting driver", "driver", "worker", "SIGINT", "SIGTERM")
+KILLS = ("driver", "starting driver", "worker", "driver", "worker", "SIGINT", "SIGTERM")
 
 
 class Witness:

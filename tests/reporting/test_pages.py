@@ -52,7 +52,7 @@ def drawn_figures(page, report):
 
 
 def test_report(page, searched):
-    assert drawn_figures(page, searched.study / "report.html") >= FIGURES | {"effects"}
+    assert drawn_figures(page, searched.study / "report.html") >= FIGURES
     assert f"test AUC is {searched.summary['test_auc']:.4f}" in page.inner_text(".answer")
 
 
@@ -74,16 +74,17 @@ def test_dashboard_shows_pruned_curves_the_note_and_the_figures(page, searched):
 
 def test_a_thousand_trials(page, study_copy):
     log, rng = TrialLog(StudyFolder(study_copy)), random.Random(0)
-    pruned = [trial for trial in log.trials if trial.state == TrialState.PRUNED]
+    originals = list(log.trials)
     while len(log.trials) < 1000:
-        trial, shift = copy.deepcopy(rng.choice(pruned)), rng.uniform(0, 0.02)
+        trial, shift = copy.deepcopy(rng.choice(originals)), rng.uniform(0, 0.02)
         trial.intermediate_values = {check: auc - shift for check, auc in trial.intermediate_values.items()}
         trial.value, trial.user_attrs["origin"] = trial.value - shift, "sampled"
+        trial.state = TrialState.PRUNED
         log.add(trial)
     study = autoctr.open_study(study_copy)
     page.goto(study.dashboard(0))  # while the writer is still at work
     page.wait_for_function("document.querySelector('#graph-intermediate-values')?.data?.length === 1000")
-    assert drawn_figures(page, study.report()) > FIGURES
+    assert drawn_figures(page, study.report()) >= FIGURES | {"effects"}
     log.close()
 
 
