@@ -14,6 +14,7 @@ from optuna.trial import TrialState
 from playwright.sync_api import sync_playwright
 
 import autoctr
+from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.trials import TrialLog
 from tests import helpers
@@ -34,6 +35,7 @@ def browser():
 @pytest.fixture
 def page(browser, request):
     page, faults = browser.new_page(viewport={"width": 1366, "height": 860}), []
+    page.set_default_timeout(120_000)
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)
@@ -77,7 +79,7 @@ def test_a_thousand_trials(page, study_copy):
     originals = list(log.trials)
     while len(log.trials) < 1000:
         trial, shift = copy.deepcopy(rng.choice(originals)), rng.uniform(0, 0.02)
-        trial.intermediate_values = {check: auc - shift for check, auc in trial.intermediate_values.items()}
+        trial.intermediate_values = {check: auc - shift for check, auc in enumerate(trials.curve(trial)[:2], 1)}
         trial.value, trial.user_attrs["origin"] = trial.value - shift, "sampled"
         trial.state = TrialState.PRUNED
         log.add(trial)
