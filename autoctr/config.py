@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from autoctr.errors import UserError
 from autoctr.files import write_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+MAX_DEPTH = 32  # our own files have fewer than ten levels
 
 
 class Config(BaseModel):
@@ -51,15 +52,29 @@ class Config(BaseModel):
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
+    too_deep = f"Cannot parse {path}: it is nested more than {MAX_DEPTH} levels deep, the limit."
     try:
         content = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"Cannot parse {path}: {error}") from None
+    except RecursionError:
+        raise UserError(too_deep) from None
     if not isinstance(content, dict):
         raise UserError(f"{path} should hold keys and values.")
+    if _is_too_deep(content):
+        raise UserError(too_deep)
     return content
+
+
+def _is_too_deep(content: object) -> bool:
+    """Level by level, and each node once in a level, as YAML's aliases can repeat a node or make a loop."""
+    level = [content]
+    for _ in range(MAX_DEPTH):
+        parents = {id(node): node for node in level if isinstance(node, dict | list)}.values()
+        level = [child for node in parents for child in (node.values() if isinstance(node, dict) else node)]
+    return bool(level)
 
 
 def _describe(mistake: Any) -> str:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from autoctr.errors import UserError
+
 PARTIAL = ".partial-"
 
 
@@ -23,6 +25,8 @@ def bundled(folder: str) -> Path:
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a path at which to write a file or folder. It becomes `target` only if the block succeeds."""
     target = target.resolve()
+    if target.exists() and not (target.is_file() or target.is_dir()):
+        raise UserError(f"{target} is a pipe or a device, so it was left alone. Name a file instead.")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft, old = (target.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{target.name}") for _ in range(2))
     try:

@@ -8,7 +8,7 @@ import torch
 
 from autoctr.data.dataset import Dataset
 from autoctr.data.encode.catalog import Catalog
-from autoctr.data.encode.columns import Categorical
+from autoctr.data.encode.categorical import Categorical
 from autoctr.training import devices
 from autoctr.training.cost import Probe
 from autoctr.training.feed import Store

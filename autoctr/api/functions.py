@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from autoctr.api import jobs
-from autoctr.api.options import DataOptions, PathLike, Rows, data_request
+from autoctr.api.options import DataOptions, PathLike, data_request
 from autoctr.data import sample as synthetic
 from autoctr.data.inspection import Inspection
 from autoctr.data.log import read_log
+from autoctr.data.read.source import Rows
 from autoctr.reporting.console import Display
 from autoctr.searching.request import SearchRequest, seconds
 

@@ -3,16 +3,14 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias, TypedDict
-
-import pandas as pd
+from typing import TypedDict
 
 from autoctr.data.columns.schema import Overrides, Schema
 from autoctr.data.log import DataRequest
+from autoctr.data.read.source import Rows, open_source
 from autoctr.errors import UserError
 
 PathLike = str | os.PathLike[str]
-Rows: TypeAlias = PathLike | pd.DataFrame
 LISTS = ("categorical", "numeric", "multi", "datetime", "ignore", "keep")
 
 
@@ -24,8 +22,10 @@ class DataOptions(TypedDict, total=False):
     label: str | None
     positive: str | int | bool | None
     time: str | None
+    shuffle: bool | None
     group: str | None
     weight: str | None
+    impressions: str | None
     categorical: Sequence[str] | None
     numeric: Sequence[str] | None
     multi: Sequence[str] | None
@@ -43,9 +43,15 @@ def data_request(dataset: Rows, seed: int, options: DataOptions) -> DataRequest:
         raise UserError(f"--seed can't be negative, as {seed} is.")
     given: dict = {name: value for name, value in options.items() if value is not None}
     sources = [dataset, given.pop("valid", None), given.pop("test", None)]
-    train, valid, test = (s if s is None or isinstance(s, pd.DataFrame) else Path(s) for s in sources)
+    train, valid, test = (None if rows is None else _portable(rows) for rows in sources)
+    shuffle = True if given.pop("shuffle", None) else None
     schema = Schema.read(Path(given.pop("schema"))) if "schema" in given else None
     for name, value in given.items():
         given[name] = str(value) if name not in LISTS else [value] if isinstance(value, str) else list(map(str, value))
     assert train is not None
-    return DataRequest(train, valid, test, Overrides.parse(given).replace(schema_file=schema), seed)
+    return DataRequest(train, valid, test, Overrides.parse(given).replace(schema_file=schema, shuffle=shuffle), seed)
+
+
+def _portable(rows: Rows) -> Rows:
+    """A search runs in another process, to which a stream or a lazy frame can't be sent."""
+    return Path(rows) if isinstance(rows, str | os.PathLike) else open_source(rows)

@@ -12,6 +12,7 @@ from autoctr.reporting import tables
 from autoctr.reporting.console import Display
 from autoctr.serving.frozen import FrozenConfig
 from autoctr.serving.model import Model
+from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results
 
@@ -33,7 +34,7 @@ class Study:
     @property
     def trials(self) -> pd.DataFrame:
         """One row for each trial, with its scores, costs and sampled values."""
-        return tables.of_trials(Results(self._folder).trials)
+        return tables.of_trials(trials.read(self._folder))
 
     def summary(self) -> dict[str, Any]:
         """What `autoctr search --json` prints. A figure that doesn't exist yet is None."""
@@ -48,8 +49,11 @@ class Study:
             "valid_auc": valid and valid.auc,
             "test_auc": test and test.auc,
             "test_auc_interval": test and test.interval,
+            "test_caveat": test and test.caveat,
             "test_logloss": test and test.logloss,
             "test_gauc": test and test.gauc,
+            "time": self._folder.manifest.reading.time,
+            "periods": {role: list(period) for role, period in (self._folder.manifest.data.periods or {}).items()},
             "trials": {"complete": 0, "pruned": 0, "fail": 0} | states,
         }
 

@@ -55,8 +55,10 @@ def search(
     storage: Annotated[str | None, Option(metavar="URL", help="Keep the study in this database too.")] = None,
     positive: flags.Positive = None,
     time: flags.Time = None,
+    shuffle: flags.Shuffle = False,
     group: flags.Group = None,
     weight: flags.Weight = None,
+    impressions: flags.Impressions = None,
     categorical: flags.Kind = None,
     numeric: flags.Kind = None,
     multi: flags.Kind = None,
@@ -119,8 +121,10 @@ def train(
     onnx: flags.Onnx = False,
     positive: flags.Positive = None,
     time: flags.Time = None,
+    shuffle: flags.Shuffle = False,
     group: flags.Group = None,
     weight: flags.Weight = None,
+    impressions: flags.Impressions = None,
     categorical: flags.Kind = None,
     numeric: flags.Kind = None,
     multi: flags.Kind = None,
@@ -143,21 +147,24 @@ def predict(
     dataset: flags.Dataset,
     file: Annotated[Path, Option("-o", "--output", metavar="FILE", help="A .csv, .csv.gz or .parquet file.")],
     carry: Annotated[list[str] | None, Option(metavar="COL", help="Copy these columns beside the scores.")] = None,
+    time_format: flags.TimeFormat = None,
 ) -> None:
     """Write each row's click probability, in order."""
     _tune_memory()
     with output.display() as display:
         columns = [name for names in carry or () for name in names.split(",")]
-        n_rows = autoctr.load(model).write_scores(dataset, file, columns, display)
-    output.say(f"Wrote {n_rows:,} scores to {file}")
+        n_rows = autoctr.load(model).write_scores(dataset, file, columns, display, time_format=time_format)
+    output.wrote(f"Wrote {n_rows:,} scores to {file}", file)
 
 
 @app.command()
-def evaluate(model: flags.Model, dataset: flags.Dataset, json: flags.Json = False) -> None:
+def evaluate(
+    model: flags.Model, dataset: flags.Dataset, time_format: flags.TimeFormat = None, json: flags.Json = False
+) -> None:
     """Score a model on labelled rows."""
     _tune_memory()
     with output.display() as display:
-        evaluation = autoctr.load(model).evaluate(dataset, display)
+        evaluation = autoctr.load(model).evaluate(dataset, display, time_format=time_format)
     output.evaluation(evaluation, json)
 
 
@@ -172,8 +179,10 @@ def inspect(
     seed: flags.Seed = 0,
     positive: flags.Positive = None,
     time: flags.Time = None,
+    shuffle: flags.Shuffle = False,
     group: flags.Group = None,
     weight: flags.Weight = None,
+    impressions: flags.Impressions = None,
     categorical: flags.Kind = None,
     numeric: flags.Kind = None,
     multi: flags.Kind = None,
@@ -189,7 +198,7 @@ def inspect(
         raise UserError(f"The schema's name should end in .yaml, unlike {file}.")
     inspection = autoctr.inspect(dataset, seed=seed, quiet=False, **flags.data_options(context))
     if file:
-        inspection.reading.write(file)
+        inspection.write_schema(file)
     output.inspection(inspection, file, json)
 
 
@@ -228,7 +237,9 @@ def sample(
 ) -> None:
     """Write a synthetic click log to try things on."""
     best_auc = autoctr.sample(file, rows, seed)
-    output.say(f"Wrote {rows:,} synthetic rows to {file}. The best possible AUC on them is about {best_auc:.4f}.")
+    output.wrote(
+        f"Wrote {rows:,} synthetic rows to {file}. The best possible AUC on them is about {best_auc:.4f}.", file
+    )
 
 
 def _tune_memory() -> None:

@@ -5,6 +5,7 @@ import json
 import logging
 import shlex
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
     from autoctr.api.study import Study
     from autoctr.data.inspection import Inspection
     from autoctr.reporting.console import Display
+    from autoctr.serving.evaluation import Evaluation
     from autoctr.serving.frozen import FrozenConfig
-    from autoctr.serving.model import Evaluation
 
 ROLES = {"valid": "Validation", "test": "Test"}
 
@@ -36,6 +37,13 @@ class Warnings(logging.Handler):
 
 def say(*lines: str) -> None:
     print("\n".join(map(printable, lines)), flush=True)
+
+
+def wrote(line: str, file: Path) -> None:
+    """The news must not end up among the rows."""
+    from autoctr.outputs import is_standard_output
+
+    print(printable(line), file=sys.stderr if is_standard_output(file) else sys.stdout)
 
 
 def error(problem: Exception) -> None:
@@ -76,7 +84,8 @@ def model(config: "FrozenConfig", folder: Path, as_json: bool) -> None:
         figures = {
             f"{role}_{name}": getattr(s, name) for role, s in config.scores.items() for name in ("auc", "logloss")
         }
-        return print(json.dumps({"model": str(folder)} | figures))
+        split = {"time": config.reading.time, "periods": config.data.periods or {}}
+        return print(json.dumps({"model": str(folder)} | figures | split))
     first, *others = config.networks
     say(
         f"Wrote {folder}: "
@@ -89,7 +98,12 @@ def model(config: "FrozenConfig", folder: Path, as_json: bool) -> None:
 def evaluation(result: "Evaluation", as_json: bool) -> None:
     scores, held_out = result.scores, result.held_out
     if as_json:
-        more = {"auc_interval": scores.interval, "seen_in_training": result.seen}
+        more: dict[str, object] = {
+            "auc_interval": scores.interval,
+            "caveat": scores.caveat,
+            "seen_in_training": result.seen,
+        }
+        more["shifts"] = list(map(asdict, result.shifts))
         return print(json.dumps(scores.content() | more | ({"held_out": held_out.content()} if held_out else {})))
     say(f"{scores.rows:,} rows: {scores.describe()}")
     say(f"Calibration: {scores.calibration_ratio:.3f} predicted clicks for each real one")
@@ -99,12 +113,12 @@ def evaluation(result: "Evaluation", as_json: bool) -> None:
 
 
 def inspection(result: "Inspection", schema_file: Path | None, as_json: bool) -> None:
-    from autoctr.reporting.console import describe_label
+    from autoctr.reporting.reading import describe_rows
 
     if as_json:
         return print(json.dumps(result.summary()))
     width = min(max(map(len, result.reading.columns)), 40)
-    say(*describe_label(result), "")
+    say(*describe_rows(result), "")
     say(*(f"{name:{width}}  {spec.kind:11}  {spec.reason}" for name, spec in result.reading.columns.items()))
     for name, how in result.leaks.items():
         say("", f"Column {name!r} gives the label away: {how}. A search needs --ignore or --keep for it.")
@@ -126,4 +140,7 @@ def ablation(study: "Study", as_json: bool) -> None:
 
 
 def _scores(config: "FrozenConfig") -> None:
+    from autoctr.reporting.reading import describe_split
+
     say(*(f"  {ROLES[role]:10}  {scores.describe()}" for role, scores in config.scores.items()))
+    say(describe_split(config.reading, config.data.cut_roles, config.data.periods))

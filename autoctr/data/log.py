@@ -1,38 +1,54 @@
 """A click log that has been read, split and understood, but not yet encoded."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import logging
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from autoctr.data import split
-from autoctr.data.columns import kinds, label, leaks, times, values
-from autoctr.data.columns.schema import ColumnSpec, Kind, Label, Overrides, Schema
+from autoctr.data.columns import label, outcomes, overrides, values
+from autoctr.data.columns.outcomes import Outcomes
+from autoctr.data.columns.schema import Label, Overrides, Schema
+from autoctr.data.features import Examiner
 from autoctr.data.read import names
+from autoctr.data.read.batch import Hints
 from autoctr.data.read.column import Column
-from autoctr.data.read.source import Source, fingerprint, parts_by_role
+from autoctr.data.read.source import Rows, Source, open_source
 from autoctr.data.read.table import OnProgress, Table
+from autoctr.data.split.plan import HELD_OUT_ROLES, Split, Structure, split
+from autoctr.data.split.survey import Survey
 from autoctr.errors import UserError
 
-INFERENCE_ROWS = 200_000
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class DataRequest:
-    dataset: Source
-    valid: Source | None = None
-    test: Source | None = None
+    dataset: Rows
+    valid: Rows | None = None
+    test: Rows | None = None
     overrides: Overrides = Overrides()  # noqa: RUF009
     seed: int = 0
 
+    def with_changes(self, overrides: Overrides, seed: int) -> "DataRequest":
+        """The same rows, which need not be opened and hashed again."""
+        changed = replace(self, overrides=overrides, seed=seed)
+        changed.__dict__.update(sources=self.sources, fingerprints=self.fingerprints)
+        return changed
+
+    @cached_property
     def sources(self) -> dict[str, Source]:
-        given = {role: source for role, source in (("valid", self.valid), ("test", self.test)) if source is not None}
-        return {"train": self.dataset, **parts_by_role(self.dataset), **given}
+        dataset = open_source(self.dataset)
+        given = {
+            role: open_source(rows) for role, rows in zip(HELD_OUT_ROLES, (self.valid, self.test)) if rows is not None
+        }
+        return {"train": dataset, **dataset.parts_by_role(), **given}
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
-        found = {role: fingerprint(source) for role, source in self.sources().items()}
+        found = {role: source.fingerprint() for role, source in self.sources.items()}
         if len(set(found.values())) < len(found):
             raise UserError("Two of --dataset, --valid and --test hold the same rows, which would flatter the scores.")
         return found
@@ -42,142 +58,106 @@ class DataRequest:
 class ClickLog:
     table: Table
     schema: Schema
-    labels: np.ndarray
-    times: np.ndarray | None
-    rows: dict[str, np.ndarray]  # train, valid and test, each in file order
+    outcomes: Outcomes
+    split: Split
     leaks: dict[str, str]
 
     def refuse_leaks(self) -> None:
-        for name, how in self.leaks.items():
-            raise UserError(
-                f"Column {name!r} gives the label away: {how}. If it is known only after the outcome, pass "
-                f"--ignore {name!r}. If it is really known beforehand, pass --keep {name!r}."
-            )
+        if not self.leaks:
+            return
+        findings = " ".join(f"Column {name!r} gives the label away: {how}." for name, how in self.leaks.items())
+        flags = " ".join(f"--ignore {shlex.quote(name)}" for name in self.leaks)
+        raise UserError(
+            f"{findings} To leave out what is known only after the outcome, pass {flags}. "
+            "For a column that really is known beforehand, pass --keep."
+        )
 
 
-def read_log(request: DataRequest, on_progress: OnProgress = lambda _: None) -> ClickLog:
-    sources, table = request.sources(), Table(on_progress, request.overrides.ignore)
-    own_rows = table.append(sources.pop("train"))
-    given = _resolved(request.overrides, table.names)
-    target = _find_label(table, given)
-    needed = [name for name in table.names if name not in given.ignore or name in (given.time, given.group)]
-    rows = {role: table.append(source, needed) for role, source in sources.items()}
+def read_log(
+    request: DataRequest, on_progress: OnProgress = lambda _: None, cut_roles: Sequence[str] | None = None
+) -> ClickLog:
+    """The `cut_roles` are taken out of the dataset. By default they are those that the request doesn't give."""
+    table = Table(on_progress, overrides.ignored_names(request.overrides))
+    given_rows = {"train": table.append(request.sources["train"])}
+    given = overrides.resolved(request.overrides, table.names)
+    target, given = _find_label(table, given)
+    held_out = _labelled_parts(request, table, target)
+    cut_roles = cut_roles or [role for role in HELD_OUT_ROLES if role not in held_out]
+    given = given.replace(gives_all_parts=not cut_roles)
+    parts = [_read_outcomes(table, "train", given_rows["train"], target, given)]
 
-    label_column = table.column(target.column)
-    labels = np.empty(table.n_rows, np.uint8)
-    for role, part in {"train": own_rows, **rows}.items():
-        try:
-            labels[part] = label.read(label_column.select(part), target)
-        except UserError as error:
-            raise UserError(f"In the {role} data: {error}") from None
-    moments = weights = None
-    if given.time is not None:
-        time_column = table.column(given.time)
-        moments = read_moments(time_column, _given_spec(time_column, given), given.time_format)
-    if given.weight is not None:
-        weights = read_weights(table.column(given.weight))
-    to_cut = [role for role in ("valid", "test") if role not in rows]
-    rows |= split.split(labels[own_rows], to_cut, request.seed, None if moments is None else moments[own_rows])
-    for role, part in rows.items():
-        split.check_classes(labels[part], role, None if weights is None else weights[part], moments is not None)
-    if moments is not None and moments[rows["train"]].max() > min(moments[rows[r]].min() for r in ("valid", "test")):
-        raise UserError(f"With --time, no training row may be later than a validation or test row, by {given.time!r}.")
+    on_progress("Looking for the event time and for requests")
+    others = [name for name in table.names if name not in (target.column, given.weight, given.impressions)]
+    structure = Structure.of(table, Survey.of(table, given_rows["train"], others), parts[0].labels, given)
+    unneeded = set(given.ignore) - {structure.event_time if given.time else None, given.group}
+    for role, source in held_out.items():
+        given_rows[role] = table.append(source, [name for name in table.names if name not in unneeded])
+        parts.append(_read_outcomes(table, role, given_rows[role], target, given))
+    found = Outcomes.concatenate(parts)
+    parted = split(table, structure, found.labels, given_rows, cut_roles, given, request.seed)
+    for role, rows in parted.rows.items():
+        by_time = f"They were cut by {parted.time!r}. Pass --shuffle, or more rows."
+        found.select(rows).check_classes(role, by_time if parted.time and cut_roles else "Pass other rows.")
 
     on_progress("Inferring the columns")
-    sample = rows["train"][:: -(-len(rows["train"]) // INFERENCE_ROWS)]
+    examiner = Examiner(table, given, structure, parted, found)
     features = [name for name in table.names if name != target.column]
-    found = dict(zip(features, table.map(lambda n: _examine(table.sample(n, sample), given, labels[sample]), features)))
+    findings = dict(zip(features, table.map(examiner.examine, features)))
     schema = Schema(
         label=target,
-        time=given.time,
+        time=parted.time,
+        shuffle=given.shuffle,
+        requests=tuple(parted.requests),
+        independent_rows=given.schema_file.independent_rows if given.schema_file else None,
         group=given.group,
         weight=given.weight,
-        columns={name: spec for name, (spec, _) in found.items()},
-        headerless=table.names if table.names == names.positional(len(table.names)) else None,
+        impressions=given.impressions,
+        columns={name: finding.spec for name, finding in findings.items()},
+        headerless=table.headerless,
     )
     if not schema.features:
         raise UserError("No column is left to learn from: all are constant, row ids or ignored.")
-    rows = {role: rows[role] for role in ("train", "valid", "test")}
-    return ClickLog(table, schema, labels, moments, rows, {name: how for name, (_, how) in found.items() if how})
+    return ClickLog(table, schema, found, parted, {name: f.leak for name, f in findings.items() if f.leak})
 
 
-def read_weights(column: Column) -> np.ndarray:
-    weights = values.try_numbers(column)
-    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-        raise UserError(f"Weights must be numbers of 0 or more, but {column.name!r} has {column.example(bad)}.")
-    return weights.astype(np.float32)[column.codes]
+def _find_label(table: Table, given: Overrides) -> tuple[Label, Overrides]:
+    """The label, and the overrides with the impressions that it counts clicks among."""
+    is_settled = given.schema_file is not None and given.impressions is None
+    if counts := None if is_settled else outcomes.find_counts(table, given.label, given.impressions):
+        name, given = counts[0], given.replace(impressions=counts[1])
+        reason = f"it counts the clicks among {given.impressions!r}"
+    else:
+        name, reason = (given.label, "given") if given.label else label.find_column(table)
+    if name in (given.time, given.group, given.weight, given.impressions, *given.ignore):
+        raise UserError(f"Column {name!r} is the label, so no other flag may name it.")
+    if name in table.absences:
+        raise UserError(f"{table.absences[name]} lacks the label {name!r}. Move it away, or pass a glob without it.")
+    if counts:
+        return Label(column=name, positive="1", negative="0", reason=reason), given
+    return label.describe(table.column(name), given.positive, reason), given
 
 
-def _resolved(given: Overrides, columns: Collection[str]) -> Overrides:
-    """The overrides in the file's own spelling, with the schema file filling the gaps."""
-    changes: dict[str, object] = {}
-    if schema := given.schema_file:
-        specs = {names.find(name, columns): spec for name, spec in schema.columns.items()}
-        if lost := [name for name in schema.features if names.find(name, columns) is None]:
-            raise UserError(f"The data lacks the column {names.listed(lost)}, which the schema or config reads.")
-        positive = schema.label.positive if given.label is None else None
-        given = given.replace(
-            label=given.label or schema.label.column,
-            positive=given.positive or positive,
-            **{role: getattr(given, role) or getattr(schema, role) for role in ("time", "group", "weight")},
-        )
-        changes["schema_file"] = schema.replace(columns={name: spec for name, spec in specs.items() if name})
-    for flag in ("label", "time", "group", "weight"):
-        if (name := getattr(given, flag)) is not None:
-            changes[flag] = names.require(name, columns, f"--{flag}")
-    claimed: dict[str, str] = {}
-    for flag in ("categorical", "numeric", "multi", "datetime", "ignore", "keep"):
-        wanted = [part for name in getattr(given, flag) for part in ([name] if name in columns else name.split(","))]
-        changes[flag] = found = tuple(names.require(name, columns, f"--{flag}") for name in wanted)
-        for name in found if flag != "keep" else ():
-            if claimed.setdefault(name, flag) != flag:
-                raise UserError(f"Column {name!r} is given to both --{claimed[name]} and --{flag}. Choose one.")
-    return given.replace(**changes)
+def _labelled_parts(request: DataRequest, table: Table, target: Label) -> dict[str, Source]:
+    """The validation and test rows that were given. A competition's folder has a test file with no label."""
+    parts = {role: source for role, source in request.sources.items() if role != "train"}
+    if request.test is None and "test" in parts and not _has_label(parts["test"], table, target):
+        logger.warning("%s has no label, so the test rows are cut from the training file.", parts.pop("test").name)
+    return parts
 
 
-def _find_label(table: Table, given: Overrides) -> Label:
-    name, reason = (given.label, "given") if given.label else label.find_column(table)
-    if name in (given.time, given.group, given.weight, *given.ignore):
-        raise UserError(f"Column {name!r} is the label, so it can't also be a time, a group, a weight or ignored.")
-    return label.describe(table.column(name), given.positive, reason)
+def _has_label(source: Source, table: Table, target: Label) -> bool:
+    for batch in source.batches(Hints(expected=table.names)):
+        if table.headerless and batch.cells.num_columns == len(table.headerless) - 1:
+            return False
+        columns = batch.columns()
+        name = names.find(target.column, columns)
+        return name is not None and not values.is_missing(Column.of(name, columns[name]).texts).all()
+    return True
 
 
-def read_moments(column: Column, spec: ColumnSpec | None, preferred_format: str | None = None) -> np.ndarray:
-    """Each row's time. A plain number, such as a day's index, orders rows just as well."""
-    time_format = (spec and spec.time_format) or times.find_format(column, True, preferred_format)
-    moments = times.as_seconds(column, time_format) if time_format else values.as_numbers(column)
-    if (unknown := np.isnan(moments)).any():
-        raise UserError(f"--time needs a time in every row, but {column.name!r} has {column.example(unknown)}.")
-    return moments[column.codes]
-
-
-def _examine(column: Column, given: Overrides, labels: np.ndarray) -> tuple[ColumnSpec, str | None]:
-    spec = _given_spec(column, given) or kinds.infer(column, given.time_format)
-    if column.name in given.keep:
-        spec = spec.replace(keep=True)
-    return spec, None if spec.kind == "ignored" or spec.keep else leaks.find_leak(column, spec, labels)
-
-
-def _given_spec(column: Column, given: Overrides) -> ColumnSpec | None:
-    if column.name == given.weight:
-        return ColumnSpec(kind="ignored", reason="the rows' weights")
-    flags: dict[Kind, tuple[str, ...]] = {
-        "categorical": given.categorical,
-        "numeric": given.numeric,
-        "multi": given.multi,
-        "datetime": given.datetime,
-        "ignored": given.ignore,
-    }
-    spec = next((ColumnSpec(kind=kind, reason="given") for kind in flags if column.name in flags[kind]), None)
-    if spec is None and given.schema_file:
-        spec = given.schema_file.columns.get(column.name, ColumnSpec(kind="ignored", reason="not in the schema"))
-    if spec and spec.kind == "multi" and spec.separator is None:
-        return spec.replace(separator=kinds.find_separator(column) or _commonest_mark(column))
-    if spec and spec.kind == "datetime" and spec.time_format is None:
-        return spec.replace(time_format=times.find_format(column, True, given.time_format))
-    return spec
-
-
-def _commonest_mark(column: Column) -> str:
-    text = "".join(column.texts[:1000].to_pylist())
-    return max("|^;, ", key=lambda mark: text.count(mark) / (10 if mark == " " else 1))
+def _read_outcomes(table: Table, role: str, rows: np.ndarray, target: Label, given: Overrides) -> Outcomes:
+    columns = {name: table.sample(name, rows) for name in (target.column, given.impressions, given.weight) if name}
+    try:
+        return Outcomes.read(columns, target, given.impressions, given.weight)
+    except UserError as error:
+        raise UserError(f"In the {role} data: {error}") from None

@@ -1,5 +1,6 @@
 """A synthetic click log whose true click probabilities are known."""
 
+import filecmp
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from autoctr.errors import UserError
-from autoctr.files import replacing
+from autoctr.files import scratch_folder
+from autoctr.outputs import writing
 
 SIZES = {"user_id": 2000, "ad_id": 400, "site": 24, "category": 16, "device": 3, "slot": 4, "format": 4, "browser": 6}
 N_TAGS, MAX_TAGS = 20, 4
@@ -59,31 +61,47 @@ def write(output: Path, n_rows: int, seed: int) -> float:
     """Stream a sample into a CSV or Parquet file, and return the best AUC that any model can expect on such rows."""
     if n_rows < 1:
         raise UserError(f"--rows must be at least 1, not {n_rows}.")
-    world = World()
-    (example, probabilities), *_ = world.rows(CHUNK_ROWS, seed)
-    if output.exists() and not _is_sample(output, example.column_names):
-        raise UserError(f"{output} exists and is not a synthetic sample, so it was left alone. Change -o.")
-    with replacing(output) as draft, pa.output_stream(draft) as stream:
-        if output.suffix == ".parquet":
-            writer = pyarrow.parquet.ParquetWriter(stream, example.schema)
-        else:
-            options = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-            writer = pyarrow.csv.CSVWriter(stream, example.schema, write_options=options)
-        with writer:
-            for table, _ in world.rows(n_rows, seed):
-                writer.write_table(table)
+    with writing(output, "a synthetic sample", lambda path: _is_sample(path, {0, seed})) as draft:
+        _write(draft, n_rows, seed)
+    _, probabilities = next(World().rows(CHUNK_ROWS, seed))
     ordered = np.sort(probabilities)
     negatives_below = np.cumsum(1 - ordered) - (1 - ordered) / 2
     return float(ordered @ negatives_below / (ordered.sum() * (1 - ordered).sum()))
 
 
-def _is_sample(path: Path, columns: list[str]) -> bool:
+def _write(path: Path, n_rows: int, seed: int) -> None:
+    schema = next(World().rows(1, seed))[0].schema
+    with pa.output_stream(path) as stream:
+        if path.suffix == ".parquet":
+            writer = pyarrow.parquet.ParquetWriter(stream, schema)
+        else:
+            options = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
+            writer = pyarrow.csv.CSVWriter(stream, schema, write_options=options)
+        with writer:
+            for table, _ in World().rows(n_rows, seed):
+                writer.write_table(table)
+
+
+def _is_sample(path: Path, seeds: set[int]) -> bool:
+    """Only if it can be written again byte for byte. A user's own rows may have the sample's columns."""
     try:
         if path.suffix == ".parquet":
-            return pyarrow.parquet.read_schema(path).names == columns
-        return pyarrow.csv.open_csv(path).schema.names == columns
+            file = pyarrow.parquet.ParquetFile(path)
+            schema, batches = file.schema_arrow, file.iter_batches()
+        else:
+            batches = pyarrow.csv.open_csv(path)
+            schema = batches.schema
+        if schema.names != next(World().rows(1, 0))[0].column_names:
+            return False
+        n_rows = sum(map(len, batches))
     except (OSError, pa.ArrowException):
-        return path.is_file() and not path.stat().st_size
+        return False
+    with scratch_folder() as scratch:
+        for seed in seeds:
+            _write(again := scratch / f"{seed}-{path.name}", n_rows, seed)
+            if filecmp.cmp(path, again, shallow=False):
+                return True
+    return False
 
 
 def _named(prefix: str, codes: np.ndarray) -> pa.Array:

@@ -1,7 +1,6 @@
 """Progress on standard error: a live panel on a terminal, and plain lines anywhere else."""
 
 import time
-from collections import defaultdict
 from typing import Self
 
 from rich.console import Console
@@ -9,7 +8,7 @@ from rich.live import Live
 from rich.text import Text
 
 from autoctr.data.inspection import Inspection
-from autoctr.data.read.names import listed
+from autoctr.reporting.reading import describe_kinds, describe_rows
 from autoctr.searching.request import Event, Notice, Progress
 from autoctr.text import printable
 
@@ -37,7 +36,7 @@ class Display:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Inspection):
-            self._print(*describe_label(event), *_describe_kinds(event))
+            self._print(*describe_rows(event), *describe_kinds(event))
         elif isinstance(event, Notice):
             self._print(event)
         elif not isinstance(event, Progress):
@@ -56,22 +55,6 @@ class Display:
     def _print(self, *lines: str) -> None:
         self._printed_at = time.monotonic()
         self._console.print(_text(lines))
-
-
-def describe_label(inspection: Inspection) -> list[str]:
-    label, rows, by = inspection.reading.label, inspection.rows, inspection.reading.time
-    split = f"{rows['train']:,} to train, {rows['valid']:,} to validate, {rows['test']:,} to test"
-    return [
-        f"Rows: {split}" + (f", in the order of {by!r}" if by else ""),
-        f"Label: {label.column!r} is {label.positive!r} in {inspection.positive_rate:.2%} of them ({label.reason})",
-    ]
-
-
-def _describe_kinds(inspection: Inspection) -> list[str]:
-    by_kind = defaultdict(list)
-    for name, spec in inspection.reading.columns.items():
-        by_kind[f"Ignored ({spec.reason})" if spec.kind == "ignored" else spec.kind.capitalize()].append(name)
-    return [f"{kind}: {listed(names, 15)}" for kind, names in sorted(by_kind.items())]
 
 
 def _tally(progress: Progress) -> str:

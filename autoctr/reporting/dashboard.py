@@ -13,7 +13,7 @@ import optuna_dashboard
 
 from autoctr.errors import UserError
 from autoctr.reporting import effects, figures, tables
-from autoctr.study import storage
+from autoctr.study import storage, trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results
 
@@ -23,7 +23,7 @@ POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-an
 
 
 def start(folder: StudyFolder, port: int | None) -> str:
-    if not folder.database.exists():
+    if not trials.read(folder) and not folder.database.exists():  # reading them finds a damaged database
         raise UserError(f"The study in {folder.path} has no trials yet. Try again in a moment.")
     app = _guarded(optuna_dashboard.wsgi(storage.for_reading(folder.database)))
     for candidate in (USUAL_PORT, 0) if port is None else (port,):

@@ -51,19 +51,20 @@ def _importance(scorer: Scorer, dataset: Dataset, results: Results) -> pd.DataFr
     """The AUC lost when one column is shuffled, with its statistics and combinations looked up again."""
     catalog, tables = dataset.catalog.narrowed_to(scorer.columns), Tables()
     tables.read(results.folder.data / ENCODERS, [statistic.key for statistic in catalog.statistics])
-    rows = dataset.rows("valid")[: min(max(SHUFFLED_CELLS // len(catalog.columns), 2000), MAX_ROWS)]
+    rows = dataset.rows("valid")[: min(max(SHUFFLED_CELLS // len(catalog.column_names), 2000), MAX_ROWS)]
     arrays = {name: np.array(array[rows.start : rows.stop]) for name, array in dataset.arrays.items()}
     judge, shuffle = Judge.of(arrays, range(len(rows))), np.random.default_rng(0).permutation(len(rows))
     intact = scorer.logits(arrays, range(len(rows)))
     found = []
-    for encoder in catalog.columns:
-        changed = arrays | {name: a[shuffle] for name, a in arrays.items() if name.startswith(f"{encoder.key}.")}
+    for column in catalog.column_names:
+        keys = {encoder.key for encoder in catalog.columns if encoder.column == column}
+        changed = arrays | {name: a[shuffle] for name, a in arrays.items() if name.partition(".")[0] in keys}
         for statistic in catalog.statistics:
-            if any(part.column == encoder.column for part in statistic.parts):
+            if any(part.column == column for part in statistic.parts):
                 changed |= statistic.encode(changed, tables)
         logits = scorer.logits(changed, range(len(rows)))
         margin = 1.96 * float((judge.influence(intact) - judge.influence(logits)).norm())
-        found.append((encoder.column, judge.auc(intact) - judge.auc(logits), margin))
+        found.append((column, judge.auc(intact) - judge.auc(logits), margin))
     return pd.DataFrame(found, columns=["column", "loss", "margin"]).sort_values("loss", ascending=False)
 
 

@@ -8,8 +8,10 @@ import pandas as pd
 import plotly.offline
 
 from autoctr.errors import UserError
-from autoctr.files import bundled, write_whole
+from autoctr.files import bundled
+from autoctr.outputs import writing
 from autoctr.reporting import diagnostics, effects, figures, tables
+from autoctr.reporting.reading import describe_split
 from autoctr.study.results import Results
 from autoctr.training.recipe import presets
 
@@ -19,12 +21,22 @@ def write(results: Results, output: Path) -> None:
         raise UserError(f"The report's name should end in .html, or in .csv for the trials table, unlike {output}.")
     table = tables.of_trials(results.trials)
     content: dict[str, Any] = {"manifest": results.folder.manifest, "states": table["state"].value_counts().to_dict()}
+    manifest = results.folder.manifest
+    content["split"] = describe_split(manifest.reading, manifest.data.cut_roles, manifest.data.periods)
     if results.finalists:
         content |= _findings(results, table)
     drawn = {name: figure.to_json() for name, figure in content.pop("figures", {}).items()}
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(bundled("dashboards")), autoescape=True)
     page = templates.get_template("report.html.j2").render(content, figures=drawn, plotly=plotly.offline.get_plotlyjs())
-    write_whole(output, page)
+    with writing(
+        output, "a report", lambda path: path.resolve() == results.folder.report.resolve() or _is_report(path)
+    ) as draft:
+        draft.write_text(page, "utf-8")
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return b"<title>autoctr: " in stream.read(1000)
 
 
 def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from optuna.trial import FrozenTrial
 
-from autoctr.errors import UserError
-from autoctr.files import write_whole
+from autoctr.errors import Damaged, UserError
+from autoctr.outputs import writing
 from autoctr.study import trials
 from autoctr.study.folder import Ablation
 from autoctr.study.results import Results
@@ -42,7 +42,10 @@ def of_ablation(results: Results) -> pd.DataFrame:
     """The whole winner, then the removals, costliest first. The margin covers the seeds, not the choice of rows."""
     rows = []
     if results.folder.ablation.exists() and results.finalists:
-        ablation = Ablation.read(results.folder.ablation)
+        try:
+            ablation = Ablation.read(results.folder.ablation)
+        except UserError as error:
+            raise Damaged(results.folder.ablation, error, "Delete it, or run `autoctr ablate` again.") from None
         runs = {"nothing": ablation.whole} | dict(sorted(ablation.without.items(), key=lambda item: sum(item[1])))
         for name, aucs in runs.items() if ablation.trial == results.winner.number else ():
             changes = np.subtract(aucs, ablation.whole)
@@ -52,12 +55,14 @@ def of_ablation(results: Results) -> pd.DataFrame:
 
 
 def write_csv(table: pd.DataFrame, output: Path) -> None:
-    if output.exists():
-        with output.open("rb") as existing:
-            if not existing.readline(1000).startswith(",".join(COLUMNS[:3]).encode()):
-                raise UserError(f"{output} exists and is not a trials table, so it was left alone. Change -o.")
     safe = table.map(lambda cell: as_cells(pa.array([cell]))[0].as_py() if _may_be_formula(cell) else cell)
-    write_whole(output, safe.to_csv(index=False))
+    with writing(output, "a trials table", _is_trials_table) as draft:
+        draft.write_text(safe.to_csv(index=False), "utf-8")
+
+
+def _is_trials_table(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return stream.readline(1000).startswith(",".join(COLUMNS[:3]).encode())
 
 
 def _may_be_formula(cell: object) -> bool:

@@ -72,7 +72,7 @@ class SearchPlanner:
             number = self._log.add(self._proposer.propose(self._log.study, self._n_threads))
         else:
             return None
-        checkpoint, kept = self._folder.checkpoint(number), winner.finalists(known)
+        checkpoint, kept = self._folder.read_checkpoint(number), winner.finalists(known)
         self._running[number] = trials.record(self._log[number]).get("checkpoint_seconds", 0)
         return Job(
             number,
@@ -80,7 +80,7 @@ class SearchPlanner:
             RUNGS,
             max(left, 1),
             send_weights_above=kept[-1].values[0] if len(kept) == winner.N_FINALISTS else 0,
-            checkpoint=ray.put(checkpoint.read_bytes()) if checkpoint.exists() else None,
+            checkpoint=None if checkpoint is None else ray.put(checkpoint),
         )
 
     def on_report(self, job: Job, report: Report) -> bool:

@@ -5,9 +5,11 @@ import secrets
 from pathlib import Path
 from typing import Any
 
+from autoctr import checksums
+from autoctr.data.columns.schema import Overrides
 from autoctr.data.dataset import Provenance, encode
 from autoctr.data.inspection import Inspection
-from autoctr.data.log import read_log
+from autoctr.data.log import ClickLog, read_log
 from autoctr.errors import UserError
 from autoctr.files import remove, replacing
 from autoctr.searching.request import Notice, OnEvent, SearchRequest
@@ -23,35 +25,60 @@ def study_folder(request: SearchRequest) -> StudyFolder:
 
 
 def prepare(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
-    """The manifest is written last: until then the folder is not a study."""
-    overrides = request.data.overrides.content()
     if folder.exists:
-        _refuse_changes(folder, _differences(folder.manifest, request, space))
-        if folder.manifest.request == overrides and folder.data.is_dir():
-            return on_event(Notice(f"Resuming the study in {folder.path}"))
+        _resume(folder, request, space, on_event)
+    else:
+        _create(folder, request, space, on_event)
+
+
+def _create(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
+    """Until the manifest is written the folder is not a study, and holds only drafts. So `data/` comes after it."""
     log = read_log(request.data, on_event)
     log.refuse_leaks()
     on_event(Inspection.of(log))
-    if folder.exists:
-        _refuse_changes(folder, _changed_keys(folder.manifest.reading.reading(), log.schema.reading()))
-        if folder.data.is_dir():
-            return None
-    provenance = Provenance.of(request.data, log)
-    remove(folder.data)
+    manifest = Manifest(
+        name=_name(request),
+        id=secrets.token_hex(4),
+        reading=log.schema,
+        request=request.data.overrides.content(),
+        data=Provenance.of(request.data, log),
+        space=space.leaves,
+        max_params=request.max_params,
+        max_latency=request.max_latency,
+    )
     with replacing(folder.data) as draft:
-        encode(log, draft, request.data.seed, space.most_combinations(), on_event)
-    if not folder.exists:
-        Manifest(
-            name=_name(request),
-            id=secrets.token_hex(4),
-            reading=log.schema,
-            request=overrides,
-            data=provenance,
-            space=space.leaves,
-            max_params=request.max_params,
-            max_latency=request.max_latency,
-        ).write(folder.path / MANIFEST)
-    return None
+        _encode(log, draft, request, space, on_event)
+        manifest.write(folder.path / MANIFEST)
+
+
+def _resume(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
+    manifest, data = folder.manifest, request.data
+    _refuse_changes(folder, _differences(manifest, request, space))
+    if not _asks_the_same(manifest, data.overrides):  # other flags may still lead to the same reading
+        _refuse_changes(folder, _changed_keys(manifest.reading.reading(), read_log(data, on_event).schema.reading()))
+    on_event(Notice(f"Resuming the study in {folder.path}"))
+    try:
+        folder.verify_data()
+    except UserError:
+        on_event(Notice(f"Encoding the rows again, as {folder.data} is missing or damaged"))
+        as_before = Overrides(schema_file=manifest.reading, ignore=data.overrides.ignore)
+        log = read_log(data.with_changes(as_before, data.seed), on_event)
+        _refuse_changes(folder, _changed_keys(manifest.data.rows, Provenance.of(data, log).rows, "rows"))
+        remove(folder.data)
+        with replacing(folder.data) as draft:
+            _encode(log, draft, request, space, on_event)
+
+
+def _asks_the_same(manifest: Manifest, overrides: Overrides) -> bool:
+    before = Overrides.parse(manifest.request, MANIFEST)
+    if manifest.reading.shuffle:  # which version 1 did without the flag
+        return overrides.content() in (before.content(), before.replace(shuffle=True).content())
+    return overrides.content() == before.content()
+
+
+def _encode(log: ClickLog, folder: Path, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
+    encode(log, folder, request.data.seed, space.most_combinations(), on_event)
+    checksums.write(folder / checksums.CHECKSUMS)
 
 
 def _name(request: SearchRequest) -> str:

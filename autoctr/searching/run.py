@@ -62,10 +62,12 @@ def default_seconds(n_rows: int) -> float:
 def _prepare(request: SearchRequest, held: ExitStack, on_event: OnEvent) -> tuple["StudyFolder", "Space"]:
     from autoctr.searching.prepare import prepare, study_folder
     from autoctr.searching.space import Space
+    from autoctr.study.results import restore_lost_weights
 
     space, folder = Space.load(request.space), study_folder(request)
     held.enter_context(folder.locked())
     prepare(folder, request, space, on_event)
+    restore_lost_weights(folder, on_event)
     return folder, space
 
 
@@ -128,6 +130,7 @@ def ablate(study: Path | None, n_seeds: int, with_columns: bool, address: str | 
 
     folder = StudyFolder.find(study)
     with folder.locked(), cluster.connected(address) as scratch:
+        folder.verify_data()
         (interruption := Interruption()).listen()
         ablation.run(folder, n_seeds, with_columns, address is not None, scratch, interruption.is_set, on_event)
     return folder.path

@@ -1,14 +1,20 @@
-"""Making a model from trained networks, and writing its folder whole or not at all."""
+"""Making a model from trained networks, writing its folder whole or not at all, and loading it again."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from safetensors import SafetensorError
 from torch import Tensor
 
+from autoctr import checksums
+from autoctr.checksums import CHECKSUMS
+from autoctr.config import FORMAT_VERSION
 from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import ENCODERS, Dataset, Provenance
-from autoctr.errors import UserError
+from autoctr.data.encode.catalog import INDEX, Catalog
+from autoctr.data.encode.tables import Tables
+from autoctr.errors import Damaged, UserError
 from autoctr.files import replacing
 from autoctr.serving import onnx
 from autoctr.serving.frozen import FrozenConfig, Member, weights_file
@@ -17,7 +23,9 @@ from autoctr.training import devices
 from autoctr.training.metrics import Judge
 
 CONFIG = "config.yaml"
-OWN_FILES = (CONFIG, ENCODERS, "network-*.safetensors", "model.onnx*", "inputs.json", ".DS_Store")
+SCORING_FILES = (CONFIG, "network-*.safetensors", f"{ENCODERS}/{INDEX}", f"{ENCODERS}/[cs][0-9]*.parquet")
+OWN_FILES = (*SCORING_FILES, CHECKSUMS, ENCODERS, "model.onnx", "model.onnx.data", "inputs.json", ".DS_Store")
+MEND = "Export the model again, or restore the file from a copy."
 
 
 @dataclass(frozen=True)
@@ -53,24 +61,49 @@ class Source:
 
     def export(self, config: FrozenConfig, weights: Sequence[bytes], output: Path, with_onnx: bool) -> None:
         check_output(output)
-        catalog = self.dataset().catalog
+        dataset = self.dataset()
+        catalog = dataset.catalog.replace(held_out=dataset.held_out_gaps())
         scorer = Scorer(config.networks, weights, config.calibration, catalog)
+        Tables().read(self.folder / ENCODERS, catalog.narrowed_to(scorer.columns).table_keys)  # to find damage now
         with replacing(output) as draft:
             draft.mkdir()
-            config.write(draft / CONFIG)
+            config.replace(format_version=FORMAT_VERSION).write(draft / CONFIG)
             catalog.narrowed_to(scorer.columns).save(draft / ENCODERS, self.folder / ENCODERS)
             for index, packed in enumerate(weights):
                 weights_file(draft, index).write_bytes(packed)
             if with_onnx:
                 onnx.export(scorer, draft)
+            checksums.write(draft / CHECKSUMS)
+
+
+def load(folder: Path) -> tuple[FrozenConfig, Catalog, Tables, Scorer]:
+    if not (folder / CONFIG).is_file():
+        raise UserError(f"{folder} is not a model folder: it has no {CONFIG}. Make one with `autoctr export`.")
+    config = FrozenConfig.read(folder / CONFIG)
+    if config.format_version > 1 or (folder / CHECKSUMS).exists():  # version 1 had no checksums
+        files = {file for pattern in SCORING_FILES for file in folder.glob(pattern)}
+        checksums.verify(folder / CHECKSUMS, f"{MEND} To train a changed config, edit a copy of it.", files)
+    catalog, tables = Catalog.load(folder / ENCODERS), Tables()
+    tables.read(folder / ENCODERS, catalog.table_keys)
+    try:
+        weights = [weights_file(folder, index).read_bytes() for index in range(len(config.networks))]
+        scorer = Scorer(config.networks, weights, config.calibration, catalog)
+    except (OSError, RuntimeError, SafetensorError) as error:
+        raise Damaged(folder, error, MEND) from None
+    if config.format_version == 1 and not all(tensor.isfinite().all() for tensor in scorer.state_dict().values()):
+        raise Damaged(folder, "some weights are not numbers", MEND)
+    return config, catalog, tables, scorer
 
 
 def check_output(output: Path) -> None:
-    """An earlier model may be replaced, but nothing else."""
+    """An earlier model may be replaced, even one that has lost a file, but nothing else."""
     if not output.exists() or (output.is_dir() and not any(output.iterdir())):
         return
-    if not (weights_file(output, 0).is_file() and (output / CONFIG).is_file()):
+    signs = (output / CONFIG, weights_file(output, 0), output / ENCODERS / INDEX)
+    if sum(file.is_file() for file in signs) < len(signs) - 1:
         raise UserError(f"{output} exists and is not a model folder, so it was left alone. Choose another with -o.")
-    for entry in output.iterdir():
-        if not any(map(entry.match, OWN_FILES)):
-            raise UserError(f"Replacing the model in {output} would delete {entry.name!r}. Move that, or change -o.")
+    own = {entry for pattern in (*OWN_FILES, f"{ENCODERS}/.DS_Store") for entry in output.glob(pattern)}
+    for entry in output.rglob("*"):
+        if entry not in own:
+            name = str(entry.relative_to(output))
+            raise UserError(f"Replacing the model in {output} would delete {name!r}. Move that, or change -o.")

@@ -5,6 +5,7 @@ from pathlib import Path
 import torch
 
 from autoctr.config import read_mapping
+from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import Provenance, encode
 from autoctr.data.log import DataRequest, read_log
 from autoctr.data.read.table import OnProgress
@@ -27,14 +28,16 @@ def train(
     split_seed = seed if seed is not None else frozen.data.seed if frozen else 0
     overrides = request.overrides
     if frozen and overrides.schema_file is None:
-        overrides = overrides.replace(schema_file=frozen.reading)
-    request = DataRequest(request.dataset, request.valid, request.test, overrides, split_seed)
+        overrides = overrides.replace(schema_file=_reading(frozen, request))
+    request = request.with_changes(overrides, split_seed)
     log = read_log(request, on_progress)
     log.refuse_leaks()
     provenance = Provenance.of(request, log)
     if seed is not None and not (frozen and seed == frozen.data.seed):
         members = [member.replace(seed=seed + index) for index, member in enumerate(members)]
-    repeats = frozen is not None and frozen.data == provenance
+    repeats = (
+        frozen is not None and frozen.data.has_rows_of(provenance) and frozen.reading.reading() == log.schema.reading()
+    )
     if not repeats:
         n_rows, cores = provenance.rows["train"], torch.get_num_threads()
         members = [member.replace(n_threads=member.recipe.useful_threads(n_rows, cores)) for member in members]
@@ -62,6 +65,14 @@ def train_member(member: Member, store: Store, repeats: bool, on_progress: OnPro
         except Diverged as error:
             raise UserError(f"The {error}.") from None
         return trainer.result()
+
+
+def _reading(frozen: FrozenConfig, request: DataRequest) -> Schema:
+    """Version 1 split at random without being asked to. That is kept only to repeat a trial."""
+    schema = frozen.reading
+    if frozen.data.fingerprints == request.fingerprints or not schema.independent_rows:
+        return schema
+    return schema.replace(shuffle=None, requests=None, independent_rows=None)
 
 
 def _read(config: str | Path) -> tuple[list[Member], FrozenConfig | None]:

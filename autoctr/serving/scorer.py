@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from autoctr.data.encode.catalog import Catalog
-from autoctr.data.encode.columns import Channels
+from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.fields import make_fields
 from autoctr.model.network import Network
 from autoctr.serving.frozen import Member

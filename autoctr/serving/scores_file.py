@@ -10,19 +10,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from autoctr.data.read.column import LIST_SEPARATOR, Column
-from autoctr.data.read.source import Source, files
+from autoctr.data.read.column import LIST_SEPARATOR, Column, plain_floats
+from autoctr.data.read.source import Files, Source
 from autoctr.errors import UserError
-from autoctr.files import replacing
+from autoctr.outputs import writing
 from autoctr.text import as_cells
 
 
 def write(output: Path, parts: Iterable[tuple[np.ndarray, dict[str, pa.Array]]], source: Source) -> int:
-    inputs = files(source) if isinstance(source, str | Path) else []
-    if output.is_dir() or (output.exists() and any(map(output.samefile, inputs))):
-        raise UserError(f"{output} is a folder or the data itself. Choose another file with -o.")
+    inputs = [file.path for file in source.files] if isinstance(source, Files) else []
+    if output.exists() and any(map(output.samefile, inputs)):
+        raise UserError(f"{output} is the data itself. Choose another file with -o.")
     is_parquet, n_rows, writer = output.suffix == ".parquet", 0, None
-    with replacing(output) as draft, ExitStack() as open_files:
+    with writing(output, "a file of scores", _holds_scores) as draft, ExitStack() as open_files:
         for scores, carried in parts:
             if "score" in carried:
                 raise UserError("A carried column can't be called 'score'. Rename it.")
@@ -42,6 +42,24 @@ def write(output: Path, parts: Iterable[tuple[np.ndarray, dict[str, pa.Array]]],
     return n_rows
 
 
+def _holds_scores(path: Path) -> bool:
+    """As `write` leaves them: carried text, then probabilities. A user's own table may end in a `score` too."""
+    try:
+        if path.suffix == ".parquet":
+            first_rows = next(pyarrow.parquet.ParquetFile(path).iter_batches(1000))
+            are_carried = all(map(pa.types.is_large_string, first_rows.schema.types[:-1]))
+        else:
+            first_rows = pyarrow.csv.open_csv(
+                path, parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True)
+            ).read_next_batch()
+            with pa.input_stream(path) as stream:
+                are_carried = first_rows.num_columns == 1 or stream.read(1) == b'"'
+        scores = first_rows.columns[-1].cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except (pa.ArrowException, OSError, StopIteration):
+        return False
+    return are_carried and first_rows.column_names[-1] == "score" and bool(((scores >= 0) & (scores <= 1)).all())
+
+
 def _texts(column: Column, verbatim: bool) -> pa.Array:
-    texts = pc.replace_substring(column.texts, LIST_SEPARATOR, "|")
+    texts = pc.replace_substring(plain_floats(column.texts), LIST_SEPARATOR, "|")
     return (texts if verbatim else as_cells(texts)).take(column.codes)

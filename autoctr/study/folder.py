@@ -10,16 +10,21 @@ from typing import Any
 import numpy as np
 import torch
 from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
 
+from autoctr import checksums
+from autoctr.checksums import CHECKSUMS
 from autoctr.config import FORMAT_VERSION, Config
 from autoctr.data.columns.schema import Schema
-from autoctr.data.dataset import Provenance
-from autoctr.errors import UserError
+from autoctr.data.dataset import ENCODERS, Provenance, load_array
+from autoctr.data.encode.tables import Tables
+from autoctr.errors import Damaged, UserError
 from autoctr.files import PARTIAL, remove, write_whole
 from autoctr.serving.folder import Source
 
 MANIFEST = "study.yaml"
 DEFAULT_ROOT = Path("studies")
+MEND = "Run the same `autoctr search` again, which makes it anew, or restore it from a copy."
 
 
 class Manifest(Config):
@@ -88,9 +93,18 @@ class StudyFolder:
             raise UserError(f"{self.data} is missing. Run the same `autoctr search` again to rebuild it.")
         return Source(self.data, self.manifest.reading, self.manifest.data)
 
+    def verify_data(self) -> None:
+        """Version 1 wrote no checksums. There, only what can't be opened is found."""
+        if (self.source.folder / CHECKSUMS).exists():
+            checksums.verify(self.data / CHECKSUMS, MEND)
+        Tables().read(self.data / ENCODERS, self.source.dataset().catalog.table_keys)
+
     @property
     def clock(self) -> Clock:
-        return Clock.read(self._clock) if self._clock.exists() else Clock()
+        try:
+            return Clock.read(self._clock)
+        except UserError:  # none yet, or damaged: it only shortens a resumed time budget
+            return Clock()
 
     @clock.setter
     def clock(self, clock: Clock) -> None:
@@ -99,11 +113,10 @@ class StudyFolder:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system frees the lock however the process ends. A folder that never became a study is removed."""
-        own = ("lock", "data", PARTIAL)
-        if self.path.exists() and not self.exists:
-            is_ours = self.path.is_dir() and all(entry.name.startswith(own) for entry in self.path.iterdir())
-            if not is_ours or (self.data.exists() and not (self.data / "label.npy").exists()):
-                raise UserError(f"{self.path} exists and is not a study. Choose another folder with --study.")
+        if self.exists:
+            Manifest.read(self.path / MANIFEST)  # or another program's study.yaml would pass
+        elif self.path.exists() and not (self.path.is_dir() and all(map(_is_left_by_us, self.path.iterdir()))):
+            raise UserError(f"{self.path} exists and is not a study. Choose another folder with --study.")
         made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         self.path.mkdir(parents=True, exist_ok=True)
         try:
@@ -119,7 +132,6 @@ class StudyFolder:
         finally:
             lock.release()
             if not self.exists:
-                remove(self.data)
                 remove(self.path / "lock")
                 for folder in made:
                     if not any(folder.iterdir()):
@@ -131,18 +143,50 @@ class StudyFolder:
     def checkpoint(self, number: int) -> Path:
         return self.path / "checkpoints" / f"{number}.safetensors"
 
+    def read_checkpoint(self, number: int) -> bytes | None:
+        """Without a whole one, the trial starts again."""
+        return self.checkpoint(number).read_bytes() if _holds_tensors(self.checkpoint(number)) else None
+
+    def read_weights(self, number: int) -> bytes:
+        file = self._verified(self.weights(number))
+        if not _holds_tensors(file):
+            raise Damaged(file, "it is cut short or overwritten", MEND)
+        return file.read_bytes()
+
     def valid_logits(self, number: int) -> torch.Tensor:
-        return torch.from_numpy(np.load(self.weights(number).with_suffix(".npy")))
+        return torch.tensor(load_array(self._verified(self.weights(number).with_suffix(".npy"))))
 
     def keep(self, number: int, weights: bytes, valid_logits: np.ndarray) -> None:
         np.save(packed := io.BytesIO(), valid_logits)
-        write_whole(self.weights(number).with_suffix(".npy"), packed.getvalue())
-        write_whole(self.weights(number), weights)
+        contents = {self.weights(number).with_suffix(".npy"): packed.getvalue(), self.weights(number): weights}
+        for file, content in contents.items():
+            write_whole(file, content)
+        checksums.write(self.weights(number).with_suffix(".sha256"), contents)
 
     def drop_weights_except(self, numbers: Collection[int]) -> None:
         for file in (self.path / "weights").glob("[0-9]*"):
             if file.stem.isdigit() and int(file.stem) not in numbers:
                 file.unlink()
+
+    def _verified(self, file: Path) -> Path:
+        if not file.is_file():
+            raise Damaged(file, "it is missing", MEND)
+        if (listing := file.with_suffix(".sha256")).exists():  # version 1 wrote none
+            checksums.verify(listing, MEND, [file])
+        return file
+
+
+def _holds_tensors(file: Path) -> bool:
+    try:
+        with safe_open(file, "numpy"):
+            return True
+    except (OSError, SafetensorError):
+        return False
+
+
+def _is_left_by_us(entry: Path) -> bool:
+    """By a search that was killed before it wrote the manifest."""
+    return entry.name.startswith(PARTIAL) or (entry.name == "lock" and entry.is_file() and not entry.stat().st_size)
 
 
 def _last_change(folder: Path) -> float:

@@ -1,5 +1,6 @@
 """From a study's trials to frozen configs and model folders."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -9,15 +10,22 @@ import torch
 from optuna.trial import FrozenTrial, TrialState
 
 from autoctr.data.read.table import OnProgress
-from autoctr.errors import UserError
+from autoctr.errors import Damaged, UserError
 from autoctr.serving.folder import check_output
 from autoctr.serving.frozen import FrozenConfig
 from autoctr.serving.retrain import train_member
+from autoctr.serving.scorer import Scorer
 from autoctr.study import trials, winner
 from autoctr.study.folder import StudyFolder
 from autoctr.training import devices
 from autoctr.training.feed import Store
-from autoctr.training.metrics import Judge
+from autoctr.training.metrics import Calibration, Judge
+from autoctr.training.trainer import Trained
+
+CHECKED_ROWS = 20_000
+LOGIT_TOLERANCE = 0.01  # for another processor's order of sums
+
+log = logging.getLogger(__name__)
 
 
 class Results:
@@ -26,11 +34,16 @@ class Results:
     def __init__(self, folder: StudyFolder, known: Sequence[FrozenTrial] | None = None) -> None:
         self.folder = folder
         self.trials = trials.read(folder) if known is None else known
-        self.valid_logits = {}
-        for trial in winner.finalists(self.trials):
-            with suppress(FileNotFoundError):  # a running search may just have dropped it
-                self.valid_logits[trial.number] = folder.valid_logits(trial.number)
-        self.finalists = [self.trials[number] for number in self.valid_logits]
+        while True:
+            self.finalists = winner.finalists(self.trials)
+            try:
+                self.valid_logits = {trial.number: folder.valid_logits(trial.number) for trial in self.finalists}
+                return
+            except (Damaged, FileNotFoundError):
+                # A running search drops a trial's files once a better one has taken its place. Else they are lost.
+                self.trials = trials.read(folder)
+                if _numbers(winner.finalists(self.trials)) == _numbers(self.finalists):
+                    raise
 
     @cached_property
     def winner(self) -> FrozenTrial:
@@ -43,20 +56,22 @@ class Results:
 
     def best(self) -> FrozenConfig:
         """The winner's config, with its test scores if a finished search has recorded them."""
-        if self.folder.best.exists():
-            config = FrozenConfig.read(self.folder.best)
-            if config.networks == (trials.member(self.winner),):
-                return config
-        return self.frozen()
+        config = self.frozen()
+        with suppress(UserError):  # best.yaml follows from the trials, so a damaged one is no loss
+            stored = FrozenConfig.read(self.folder.best)
+            if stored.networks == config.networks and stored.calibration.is_close_to(config.calibration):
+                return stored.replace(reading=config.reading, data=config.data)
+        return config
 
     def weights(self, config: FrozenConfig) -> list[bytes]:
-        return [self.folder.weights(member.trial or 0).read_bytes() for member in config.networks]
+        return [self.folder.read_weights(member.trial or 0) for member in config.networks]
 
     def export(
         self, output: Path, number: int | None, ensemble: bool, with_onnx: bool, on_progress: OnProgress
     ) -> FrozenConfig:
         """The winner and the ensemble get test scores. Other trials don't, so that they can't be shopped among."""
         check_output(output)
+        self.folder.verify_data()
         source = self.folder.source
         if ensemble and number is not None:
             raise UserError("Pass --trial or --ensemble, not both.")
@@ -71,12 +86,23 @@ class Results:
             if not 0 <= number < len(self.trials) or self.trials[number].state != TrialState.COMPLETE:
                 raise UserError(f"The study has no completed trial {number}. Choose one that was not pruned.")
             member = trials.member(self.trials[number])
-            trained = train_member(member, Store(source.dataset().without_test(), devices.best()), True, on_progress)
+            trained = _train_again(self.folder, self.trials[number], on_progress)
             config, weights = source.freeze([member], [trained.logits]), [trained.weights]
+        if number is None or number in self.valid_logits:
+            self._check_scores(config, weights)
         if number is None and "test" not in config.scores:
             config = source.tested(config, weights)
         source.export(config, weights, output, with_onnx)
         return config
+
+    def _check_scores(self, config: FrozenConfig, weights: Sequence[bytes]) -> None:
+        """The weights and the data must give the logits on which the trials were chosen."""
+        dataset = self.folder.source.dataset()
+        rows = dataset.rows("valid")[:CHECKED_ROWS]
+        found = Scorer(config.networks, weights, Calibration(), dataset.catalog).logits(dataset.arrays, rows)
+        recorded = sum(member.share * self.valid_logits[member.trial or 0][: len(rows)] for member in config.networks)
+        if not torch.allclose(found, torch.as_tensor(recorded), rtol=LOGIT_TOLERANCE, atol=LOGIT_TOLERANCE):
+            raise Damaged(self.folder.path, "its weights no longer give the validation scores that were recorded")
 
     def _evidence(self) -> tuple[torch.Tensor, Judge]:
         if not self.finalists:
@@ -86,3 +112,24 @@ class Results:
         return torch.stack([logits[: len(rows)] for logits in self.valid_logits.values()]), Judge.of(
             dataset.arrays, rows
         )
+
+
+def restore_lost_weights(folder: StudyFolder, on_progress: OnProgress) -> None:
+    """Train again each finalist whose files are missing or damaged. For the process that holds the folder's lock."""
+    for trial in winner.finalists(trials.read(folder)):
+        try:
+            folder.read_weights(trial.number)
+            folder.valid_logits(trial.number)
+        except Damaged as damage:
+            log.warning("%s is damaged (%s), so its trial is trained again.", damage.path, damage.cause)
+            trained = _train_again(folder, trial, on_progress)
+            folder.keep(trial.number, trained.weights, trained.logits.numpy())
+
+
+def _train_again(folder: StudyFolder, trial: FrozenTrial, on_progress: OnProgress) -> Trained:
+    store = Store(folder.source.dataset().without_test(), devices.best())
+    return train_member(trials.member(trial), store, True, on_progress)
+
+
+def _numbers(finalists: Sequence[FrozenTrial]) -> list[int]:
+    return [trial.number for trial in finalists]

@@ -1,5 +1,6 @@
 """Opening Optuna's storages: the folder's SQLite file, and a team's database."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -11,7 +12,7 @@ import psutil
 import sqlalchemy
 from optuna.storages import RDBStorage
 
-from autoctr.errors import UserError
+from autoctr.errors import Damaged, UserError
 from autoctr.files import replacing
 
 NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afp", "fuse", "lustre", "gpfs", "ceph", "gluster", "beegfs", "afs", "9p")
@@ -27,6 +28,8 @@ def errors_explained(database: Path) -> Iterator[None]:
         cause: BaseException = error
         while cause.__cause__:  # only the innermost one knows that the disk is full
             cause = cause.__cause__
+        if re.search("malformed|not a database|no such (table|column)", str(cause)):
+            raise Damaged(database, cause) from None
         raise UserError(f"Cannot use {database}: {cause}. Mend that, and run the same command again.") from None
 
 

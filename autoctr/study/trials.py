@@ -10,7 +10,7 @@ import optuna
 from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from autoctr.errors import UserError
+from autoctr.errors import Damaged, UserError
 from autoctr.serving.frozen import Member
 from autoctr.study import storage
 from autoctr.study.folder import StudyFolder
@@ -22,11 +22,17 @@ log = logging.getLogger(__name__)
 
 def read(folder: StudyFolder) -> list[FrozenTrial]:
     if not folder.database.exists():
+        if folder.best.exists():
+            raise Damaged(folder.database, "it is missing")
         return []
     with storage.errors_explained(folder.database):
         database = storage.for_reading(folder.database)
-        trials = database.get_all_trials(database.get_study_id_from_name(folder.manifest.name), deepcopy=False)
-    database.engine.dispose()
+        try:
+            trials = database.get_all_trials(database.get_study_id_from_name(folder.manifest.name), deepcopy=False)
+        except (LookupError, ValueError, TypeError) as error:  # rows that SQLite reads, but Optuna can't
+            raise Damaged(folder.database, error) from None
+        finally:
+            database.engine.dispose()
     return trials
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from autoctr.data.dataset import Dataset
-from autoctr.data.encode.columns import UNSEEN, Channels
+from autoctr.data.encode.channels import UNSEEN, Channels
 from autoctr.data.encode.fields import Field
 from autoctr.training.inputs import Inputs, layout
 

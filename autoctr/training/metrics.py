@@ -7,9 +7,14 @@ from torch import Tensor, nn
 
 from autoctr.config import Config
 
+MIN_CASES = 20  # of each class. With fewer, DeLong's interval is far too tight, and at an AUC of 1 it has no width.
+
 
 class Scores(Config):
     rows: int
+    # The rows of one request, or the copies of one row, count as one case.
+    positives: int | None = None
+    negatives: int | None = None
     auc: float
     auc_error: float  # DeLong's standard error
     logloss: float
@@ -18,13 +23,24 @@ class Scores(Config):
     gauc: float | None = None
 
     @property
+    def caveat(self) -> str | None:
+        for name, n_cases in (("positives", self.positives), ("negatives", self.negatives)):
+            if n_cases is not None and n_cases < MIN_CASES:
+                return f"too few {name} to judge by: {n_cases}"
+        return None
+
+    @property
     def interval(self) -> tuple[float, float]:
+        if self.caveat:
+            return 0.0, 1.0
         return max(self.auc - 1.96 * self.auc_error, 0), min(self.auc + 1.96 * self.auc_error, 1)
 
+    def describe_interval(self) -> str:
+        return self.caveat or "95% interval {:.4f} to {:.4f}".format(*self.interval)
+
     def describe(self) -> str:
-        low, high = self.interval
         gauc = "" if self.gauc is None else f", gAUC {self.gauc:.4f}"
-        return f"AUC {self.auc:.4f} (95% interval {low:.4f} to {high:.4f}), log loss {self.logloss:.4f}{gauc}"
+        return f"AUC {self.auc:.4f} ({self.describe_interval()}), log loss {self.logloss:.4f}{gauc}"
 
 
 class Calibration(Config):
@@ -36,18 +52,28 @@ class Calibration(Config):
     def __call__(self, logits: Tensor) -> Tensor:
         return logits * self.slope + self.intercept
 
+    def is_close_to(self, other: "Calibration") -> bool:
+        return abs(self.slope - other.slope) + abs(self.intercept - other.intercept) < 1e-6
+
 
 class Judge:
-    """Scores logits against one set of rows."""
+    """Scores logits against one set of rows. A label between 0 and 1 is the click rate of a row's impressions."""
 
-    def __init__(self, labels: Tensor, weights: Tensor | None = None, groups: Tensor | None = None) -> None:
+    def __init__(
+        self,
+        labels: Tensor,
+        weights: Tensor | None = None,
+        groups: Tensor | None = None,
+        clusters: Tensor | None = None,
+    ) -> None:
+        self._clusters = None if clusters is None else clusters.unique(return_inverse=True)[1]
         self.labels, self.groups = labels.double(), groups
         self.weights = torch.ones_like(self.labels) if weights is None else weights.double()
         self.positives, self.negatives = self.weights * self.labels, self.weights * (1 - self.labels)
 
     @classmethod
     def of(cls, arrays: dict, rows: range, device: torch.device | None = None) -> Self:
-        part, names = slice(rows.start, rows.stop), ("label", "weight", "group")
+        part, names = slice(rows.start, rows.stop), ("label", "weight", "group", "cluster")
         labels, *others = (
             torch.tensor(arrays[name][part], device=device) if name in arrays else None for name in names
         )
@@ -59,12 +85,13 @@ class Judge:
         return float(self.positives @ below / (self.positives.sum() * self.negatives.sum()))
 
     def influence(self, logits: Tensor) -> Tensor:
-        """Each row's pull on the AUC. Its norm is DeLong's error, and that of a difference is the paired error."""
+        """Each case's pull on the AUC. Its norm is DeLong's error, and that of a difference is the paired error."""
         n_positive, n_negative = self.positives.sum(), self.negatives.sum()
         negatives_below, positives_below = _mass_below(logits, self.negatives, self.positives)
         beats, loses_to = negatives_below / n_negative, 1 - positives_below / n_positive
         auc = self.positives @ beats / n_positive
-        return self.positives * (beats - auc) / n_positive + self.negatives * (loses_to - auc) / n_negative
+        pulls = self.positives * (beats - auc) / n_positive + self.negatives * (loses_to - auc) / n_negative
+        return self._by_case(pulls)
 
     def gauc(self, logits: Tensor) -> float | None:
         """The mean AUC of the groups that have both classes, weighted by their rows."""
@@ -93,6 +120,8 @@ class Judge:
         weights, predicted, real = self.reliability(logits)
         return Scores(
             rows=len(logits),
+            positives=int(self._by_case(self.positives).count_nonzero()),
+            negatives=int(self._by_case(self.negatives).count_nonzero()),
             auc=self.auc(logits),
             auc_error=float(self.influence(logits).norm()),
             logloss=self.logloss(logits),
@@ -117,6 +146,10 @@ class Judge:
             if step.abs().max() < 1e-7:
                 break
         return Calibration(slope=float(fit[0]), intercept=float(fit[1]))
+
+    def _by_case(self, amounts: Tensor) -> Tensor:
+        """The rows of a cluster rise and fall together, so they are one case."""
+        return amounts if self._clusters is None else self._clusters.bincount(amounts)
 
 
 def _mass_below(keys: Tensor, *masses: Tensor) -> list[Tensor]:

@@ -48,7 +48,7 @@ def test_kinds_are_inferred_and_explained(cli):
     [(False, True, {}), ("0.0", "1.0", {}), (-1, 0, {"positive": 0}), ("b", "a", {"positive": "A"})],
 )
 def test_label_spellings(no, yes, flags):
-    inspection = autoctr.inspect(ROWS.assign(click=np.where(ROWS["click"], yes, no)), **flags)
+    inspection = autoctr.inspect(ROWS.assign(click=np.where(ROWS["click"], yes, no)), shuffle=True, **flags)
     assert inspection.positive_rate == pytest.approx(ROWS["click"].mean(), abs=0.001)
 
 

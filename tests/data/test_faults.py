@@ -65,7 +65,7 @@ def test_a_wholly_empty_column(column, model, brief):
     assert np.isfinite(scores := model.predict("empty.csv")).all()
     np.testing.assert_array_equal(scores, model.predict("empty.parquet"))
     helpers.clicks(seed=1).to_csv("full.csv", index=False)
-    assert column in autoctr.train(brief, "[ef]*.csv", "model", quiet=True).config.reading.features
+    assert column in autoctr.train(brief, "[ef]*.csv", "model", shuffle=True, quiet=True).config.reading.features
 
 
 def test_a_missing_column_is_named(model):
@@ -115,8 +115,17 @@ def test_a_rare_click_is_split_evenly_and_learned(cli):
         ("a.csv", CLEAN.replace("country", "price"), "More than one column is named 'price'"),
         ("a.csv", CLEAN.encode("utf-16"), "UTF-8"),
         ("a.csv", CLEAN.replace("US", "É").encode("latin-1"), "UTF-8"),
-        ("a.xlsx", b"PK\x03\x04\x00\x00", "autoctr reads"),
-        ("a.json", ROWS.to_json(orient="records", date_format="iso"), "autoctr reads"),
+        ("a.xlsx", b"PK\x03\x04\x00\x00", "an Excel workbook"),
+        ("a.bin", b"Obj\x01\x00", "an Avro file"),
+        ("a.orc", b"ORC\x0a\x00", "an ORC file"),
+        ("a.zip", b"PK\x03\x04\x00\x00", "not a zip file"),
+        ("a.txt", "1 |u u1 |a a2 price:3\n-1 |u u2 |a a2 price:1\n", "Vowpal Wabbit"),
+        ("a.txt", "1 qid:1 1:2.5 2:3\n0 qid:1 1:0.5 2:3\n", "SVMlight"),
+        ("a.jsonl", '{"a":' * 100_000 + "1" + "}" * 100_000, "nested more than 32"),
+        ("a.jsonl", '{"a":' * 50 + "1" + "}" * 50, "nested more than 32"),
+        ("a.jsonl", "".join(f'{{"click": 1, "seen": {{"ad{i}": 1}}}}\n' for i in range(20_000)), "limit is 2,000"),
+        ("a.csv", "ad,impressions,clicks\na,5,2\nb,3,4\nc,2,0\n", "row 2 has 4 in 'clicks' but only 3"),
+        ("a.json", ROWS.to_json(orient="records", date_format="iso"), "a JSON array"),
         ("a.csv", ROWS.assign(shown_at=["01/02/2024", "03/04/2024"] * 300).to_csv(index=False), "--time-format"),
         ("a.csv", ",".join(f"c{i}" for i in range(2001)) + "\n" + "1," * 2000 + "1", "the limit is 2,000"),
         ("a.csv", CLEAN.replace("a|b", "a|" * 10_001, 1), "more than 10,000 items"),

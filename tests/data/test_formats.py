@@ -32,11 +32,13 @@ TEXTS = {
     "CR": CLEAN.replace("\n", "\r"),
     "title": "Clicks, first quarter\n\n" + CLEAN,
     "title with padding cells": "Export,,,,,\n,,,,,\n" + CLEAN,
-    "blank rows": CLEAN.replace("\n", "\n\n,,,,,\n", 3) + "\n  \n",
+    "blank rows": CLEAN.replace("\n", "\n\n", 3) + "\n  \n",
+    "joined with cat": "".join("\ufeff" + ROWS[i : i + 200].to_csv(index=False, quoting=1) for i in (0, 200, 400)),
+    "BigQuery's times": ROWS.to_csv(index=False, date_format="%Y-%m-%d %H:%M:%S UTC"),
+    "Hive's nulls": ROWS.replace("", None).to_csv(index=False, na_rep="\\N"),
     "padded and recased header": HEADER.upper().replace(",", " , ") + "\n" + BODY,
     "padded cells": CLEAN.replace(",", ", "),
     "saved index": ROWS.to_csv(),
-    "American dates": ROWS.to_csv(index=False, date_format="%m/%d/%Y %I:%M %p"),
     "European dates": ROWS.to_csv(index=False, date_format="%d.%m.%Y %H:%M"),
     "named months": ROWS.to_csv(index=False, date_format="%d %b %Y %H:%M:%S"),
     "Unix times": ROWS.assign(shown_at=ROWS["shown_at"].astype("datetime64[s]").astype(int)).to_csv(index=False),
@@ -55,18 +57,41 @@ def kinds(inspection):
     return {name.lower(): spec.kind for name, spec in inspection.reading.features.items()}
 
 
-def assert_read_like_the_clean_file(source, model):
+def assert_read_like_the_clean_file(source, model, **options):
     inspection = autoctr.inspect(source)
     assert kinds(inspection) == KINDS
-    assert sum(inspection.rows.values()) == len(ROWS)
-    assert inspection.positive_rate == pytest.approx(ROWS["click"].mean(), abs=0.002)
-    np.testing.assert_allclose(model.predict(source), model.predict(ROWS), atol=1e-6)
+    clean = autoctr.inspect(ROWS)
+    assert (inspection.rows, inspection.periods) == (clean.rows, clean.periods)
+    assert inspection.positive_rate == clean.positive_rate
+    np.testing.assert_allclose(model.predict(source, **options), model.predict(ROWS), atol=1e-6)
 
 
 @pytest.mark.parametrize("name", TEXTS)
 def test_text_files(name, model):
     Path("log.csv").write_bytes(TEXTS[name].encode())
     assert_read_like_the_clean_file("log.csv", model)
+
+
+def test_rows_of_empty_cells_teach_nothing_but_get_scores(model):
+    Path("log.csv").write_text(CLEAN.replace("\n", "\n,,,,,\n", 3))
+    assert autoctr.inspect("log.csv").rows == autoctr.inspect(ROWS).rows
+    assert model.evaluate("log.csv").scores == model.evaluate(ROWS).scores
+    np.testing.assert_allclose(np.delete(model.predict("log.csv"), [0, 2, 4]), model.predict(ROWS), atol=1e-6)
+
+
+def test_scoring_never_guesses_the_order_of_day_and_month(model, brief):
+    american = "%m/%d/%Y %I:%M %p"
+    ROWS.to_csv("log.csv", index=False, date_format=american)
+    with pytest.raises(autoctr.UserError, match=r"'shown_at'.*day and month.*--time-format"):
+        model.predict("log.csv")
+    assert_read_like_the_clean_file("log.csv", model, time_format=american)
+
+    trained = autoctr.train(brief, "log.csv", "model", quiet=True)
+    ROWS.to_csv("other clock.csv", index=False, date_format="%m/%d/%y %H:%M")
+    np.testing.assert_array_equal(trained.predict("other clock.csv"), trained.predict(ROWS))
+    ROWS.to_csv("swapped.csv", index=False, date_format="%d/%m/%Y %I:%M %p")
+    with pytest.raises(autoctr.UserError, match="day and month"):
+        trained.predict("swapped.csv")
 
 
 @pytest.mark.parametrize(("suffix", "compress"), [("gz", gzip.compress), ("bz2", bz2.compress)])

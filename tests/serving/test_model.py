@@ -90,9 +90,12 @@ def test_only_a_model_folder_is_ever_replaced(brief, model_folder):
     [
         ("network-0.safetensors", "cut", "damaged"),
         ("encoders/c0.parquet", "cut", "damaged"),
+        ("config.yaml", "a: " + "[" * 5000 + "]" * 5000, "nested more than 32"),
+        ("config.yaml", "a: &loop {b: *loop}", "nested more than 32"),
         ("config.yaml", "format_version: 99", "format version 99.*Upgrade"),
         ("config.yaml", "networks: !!python/object/apply:os.mkdir [ran]", "Cannot parse"),
     ],
+    ids=lambda value: value[:30],
 )
 def test_a_bad_model_folder_is_refused(file, content, message, model_folder):
     (shutil.copytree(model_folder, Path("model")) / file).write_text(content)

@@ -72,9 +72,10 @@ def test_a_second_search_on_a_folder_is_refused(searched, study_copy):
     assert "Another search is running" in done.stderr
 
 
-def test_a_folder_of_other_files_is_not_taken_over():
-    Path("mine/data").mkdir(parents=True)
-    Path("mine/data/notes.txt").write_text("keep")
-    with pytest.raises(autoctr.UserError, match="is not a study"), StudyFolder(Path("mine")).locked():
+@pytest.mark.parametrize("name", ["data/notes.txt", "data/label.npy", "database.csv", "lock", "study.yaml"])
+def test_a_folder_of_other_files_is_not_taken_over(name):
+    (file := Path("mine", name)).parent.mkdir(parents=True)
+    file.write_text("keep: this")
+    with pytest.raises(autoctr.UserError, match=r"is not a study|study\.yaml"), StudyFolder(Path("mine")).locked():
         pass
-    assert Path("mine/data/notes.txt").read_text() == "keep"
+    assert file.read_text() == "keep: this" and len(list(Path("mine").iterdir())) == 1

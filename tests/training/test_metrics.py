@@ -43,3 +43,10 @@ def test_calibration_is_a_logistic_regression():
 def test_calibration_never_turns_the_ranking_round():
     logits, labels, *_ = draw(2)
     assert Judge(torch.tensor(labels)).calibrate(torch.tensor(-logits)).slope > 0
+
+
+def test_copies_of_rows_leave_the_error_as_it_was():
+    logits, labels, *_ = map(torch.tensor, draw(2))
+    once = Judge(labels).scores(logits)
+    copied = Judge(labels.repeat(5), clusters=torch.arange(len(labels)).repeat(5)).scores(logits.repeat(5))
+    assert (copied.auc_error, copied.positives) == (pytest.approx(once.auc_error), labels.sum())

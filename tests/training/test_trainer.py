@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import autoctr
+from autoctr.data.columns.schema import Overrides
 from autoctr.serving.frozen import Member
 from autoctr.serving.scorer import Scorer
 from autoctr.training import devices, feed, optimiser
@@ -15,13 +16,14 @@ from autoctr.training.trainer import Diverged, Trainer
 from benchmarks.trials import encoded, random_design
 from tests import helpers
 
+GIVEN = Overrides(shuffle=True, categorical=["user_id"])
 CPU = torch.device("cpu")
 SMALL = Design.parse(helpers.BRIEF | {"recipe": {"max_epochs": 30, "learning_rate": 0.01}})
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    return Store(encoded(helpers.clicks(3000), tmp_path_factory.mktemp("store") / "data"), CPU)
+    return Store(encoded(helpers.clicks(3000), tmp_path_factory.mktemp("store") / "data", overrides=GIVEN), CPU)
 
 
 @pytest.fixture(scope="module", params=[1, 2, 39])

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.columns import values
+from autoctr.data.columns import ids, values
 from autoctr.data.columns.schema import Label
 from autoctr.data.read import names
 from autoctr.data.read.column import Column
-from autoctr.data.read.table import Table
+from autoctr.data.read.table import Table, sampled
 from autoctr.errors import UserError
 
 LABEL_NAMES = {
@@ -22,16 +22,16 @@ PROBE_ROWS = 200_000
 
 def find_column(table: Table) -> tuple[str, str]:
     """The label's column and why, or an error that lists the candidates."""
-    rows = np.arange(0, table.n_rows, -(-table.n_rows // PROBE_ROWS))
-    named = [name for name in table.names if _is_label_name(name)]
+    rows = sampled(np.arange(table.n_rows), PROBE_ROWS)
+    named = list(filter(is_label_name, table.names))
     if len(named) == 1 and _could_be_label(table.sample(named[0], rows)):
         return named[0], "its name"
     pairs = {name: classes for name in table.names if len(classes := _classes(table.sample(name, rows))) == 2}
     candidates = [name for name in named if name in pairs]
     if len(candidates) == 1:
         return candidates[0], "its name"
-    first, last = table.names[0], table.names[-1]
-    if not named and first in pairs and table.names == names.positional(len(table.names)) and pairs[first] <= YES | NO:
+    first, last = table.names[0], (table.headerless or table.names)[-1]
+    if not named and first in pairs and table.headerless and pairs[first] <= YES | NO:
         return first, "the first column of a file with no header, with two values"
     flags = {name for name, classes in pairs.items() if classes <= YES | NO}
     ends = [name for name in dict.fromkeys((first, last)) if name in flags or (name == last and name in pairs)]
@@ -102,8 +102,8 @@ def _same(a: str, b: str) -> bool:
     return a == b or {a, b} <= YES or {a, b} <= NO
 
 
-def _is_label_name(name: str) -> bool:
-    return "".join(names.words(name)).removeprefix("is").removeprefix("has").removeprefix("did") in LABEL_NAMES
+def is_label_name(name: str) -> bool:
+    return names.key(name).removeprefix("is").removeprefix("has").removeprefix("did") in LABEL_NAMES
 
 
 def _could_be_label(column: Column) -> bool:
@@ -119,7 +119,7 @@ def _classes(column: Column) -> set[str]:
 
 
 def _normalised(column: Column) -> Column:
-    return column.merged_by(pc.utf8_lower(values.as_ids(pc.replace_substring_regex(column.texts, r"^\s*\+", ""))))
+    return column.merged_by(pc.utf8_lower(ids.as_ids(pc.replace_substring_regex(column.texts, r"^\s*\+", ""))))
 
 
 def _refuse_missing(column: Column) -> None:

@@ -1,8 +1,8 @@
 """How each column is read, and what a user may say about it."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from autoctr.config import FORMAT_VERSION, Config
 
@@ -11,10 +11,19 @@ Kind = Literal["categorical", "numeric", "multi", "datetime", "ignored"]
 
 class ColumnSpec(Config):
     kind: Kind
+    also: Literal["categorical", "numeric"] | None = None  # a second reading, for what may be an id or a quantity
     reason: str = ""
     separator: str | None = Field(None, min_length=1)  # between the items of a multi column
+    length: int | None = Field(None, ge=1)  # of a numeric column's lists
     time_format: str | None = None
+    measured_from: str | None = None  # the event time, for another date
+    trend: bool | None = None  # false leaves out a date's own value, as for the time that the rows are split by
+    verbatim: bool | None = None  # null and boolean spellings are ids of their own, and only [ ] enclose a list
     keep: bool | None = None  # though it gives the label away
+
+    @property
+    def is_read_both_ways(self) -> bool:
+        return {self.kind, self.also} == {"categorical", "numeric"}
 
 
 class Label(Config, coerce_numbers_to_str=True):
@@ -27,20 +36,52 @@ class Label(Config, coerce_numbers_to_str=True):
 class Schema(Config):
     format_version: int = FORMAT_VERSION
     label: Label
-    time: str | None = None
+    time: str | None = None  # the rows are split by it
+    shuffle: bool | None = None  # they are split at random, though they may have an event time
+    requests: tuple[str, ...] | None = None  # rows that share a value in one stay together. By default they are found.
+    independent_rows: bool | None = None  # no rows are kept together, not even copies
     group: str | None = None
     weight: str | None = None
+    impressions: str | None = None  # then the label counts the clicks among them
     columns: dict[str, ColumnSpec]
     headerless: list[str] | None = None  # every column in order, when they are known by position only
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, content: Any) -> Any:
+        """Version 1 left unsaid what it always did. Saying it keeps the same split and the same encoding."""
+        if not isinstance(content, dict) or content.get("format_version") != 1:
+            return content
+        changes: dict[str, Any] = {"format_version": FORMAT_VERSION, "requests": (), "independent_rows": True}
+        if content.get("time") is None:
+            changes["shuffle"] = True
+        if isinstance(columns := content.get("columns"), dict):
+            changes["columns"] = {name: _migrated(spec, "shuffle" not in changes) for name, spec in columns.items()}
+        return content | changes
 
     @property
     def features(self) -> dict[str, ColumnSpec]:
         return {name: spec for name, spec in self.columns.items() if spec.kind != "ignored"}
 
+    @property
+    def ignored(self) -> list[str]:
+        return [name for name, spec in self.columns.items() if spec.kind == "ignored"]
+
+    def is_date(self, name: str) -> bool:
+        return name in self.columns and self.columns[name].kind == "datetime"
+
     def reading(self) -> dict[str, object]:
         """All that decides how rows are read, without the explanations."""
         reasons = {"label": {"reason"}, "columns": {"__all__": {"reason"}}}
         return self.model_dump(exclude=reasons)  # type: ignore[arg-type]
+
+
+def _migrated(spec: object, is_timed: bool) -> object:
+    if isinstance(spec, dict) and spec.get("kind") in ("categorical", "multi"):
+        return spec | {"verbatim": True}
+    if isinstance(spec, dict) and spec.get("kind") == "datetime" and is_timed:
+        return spec | {"trend": False}
+    return spec
 
 
 class Overrides(Config):
@@ -49,8 +90,10 @@ class Overrides(Config):
     label: str | None = None
     positive: str | None = None
     time: str | None = None
+    shuffle: bool | None = None
     group: str | None = None
     weight: str | None = None
+    impressions: str | None = None
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     multi: tuple[str, ...] = ()
@@ -59,3 +102,6 @@ class Overrides(Config):
     keep: tuple[str, ...] = ()
     time_format: str | None = None
     schema_file: Schema | None = None
+    # Worked out from the request, once the file is open:
+    insists_on_time: bool = Field(False, exclude=True)  # by the flag, and not just by a schema
+    gives_all_parts: bool = Field(False, exclude=True)

@@ -1,61 +1,114 @@
-"""Reading a column's distinct texts as seconds since 1970, in UTC."""
+"""Reading texts as seconds since 1970, in UTC. Each text is read by itself, given the format that training settled."""
 
 import re
 import warnings
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
-from autoctr.data.columns import values
+from autoctr.data.columns import ids, numbers, values
 from autoctr.data.read import names
 from autoctr.data.read.column import Column
 from autoctr.errors import UserError
 
 ISO, UNIX, SPREADSHEET = "ISO8601", "unix", "spreadsheet"
 TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "day", "hour", "epoch", "at", "created"}
-WRITTEN_DATE = r"^\s*(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d( |$))|(\w+,? )?\d\d?[- ][A-Za-z]{3,9}\.?[- ]\d\d|(\w+,? )?[A-Za-z]{3,9}\.? \d\d?,? \d{4})"  # noqa: E501
+DAY_AND_MONTH = r"^\s*\d\d?[-/]\d\d?[-/]"  # in either order. With points the day comes first.
+WRITTEN_DATE = "|".join(
+    [
+        r"^\s*\d{4}[-/.]\d\d?[-/.]\d",
+        r"^\s*\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d( |$))",
+        r"^\s*(\w+,? )?\d\d?[- ][A-Za-z]{3,9}\.?[- ]\d\d",
+        r"^\s*(\w+,? )?[A-Za-z]{3,9}\.? \d\d?,? \d{4}",
+    ]
+)
 DIGIT_FORMATS = {8: ["%Y%m%d", "%y%m%d%H"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 SHORT_YEAR_DATES = ["%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%y"]
+SAMPLE_TEXTS = 2000
+HOUR, DAY = 3600, 86_400
 EARLIEST, LATEST = 3e8, 4e9  # 1979 to 2096: a number outside is no time
+UNNAMED_YEARS = 8e8, 2.2e9  # 1995 to 2039, for a number whose name says nothing
 
 
 def find_format(column: Column, named_as_time: bool = False, preferred: str | None = None) -> str | None:
-    """How the column spells its times, or None if it holds none. Bare numbers need a name that says so."""
-    texts = column.texts.filter(~values.is_missing(column.texts))
-    if not len(texts):
+    """How the column spells its times, or None if it holds none."""
+    sample = column.spread(SAMPLE_TEXTS).texts
+    sample = sample.filter(~values.is_missing(sample))
+    if not len(sample):
         return None
-    sample = texts.take(np.linspace(0, len(texts) - 1, min(len(texts), 2000)).astype(int))
-    first = sample[len(sample) // 2].as_py().strip()
-    if values.matches(sample, WRITTEN_DATE).mean() > 0.5:
-        candidates = _written_formats(first)
+    example = sample[len(sample) // 2].as_py().strip()
+    is_written = values.matches(sample, WRITTEN_DATE).mean() > 0.5
+    if is_written:
+        candidates = _written_formats(example)
     elif named_as_time or TIME_WORDS & set(names.words(column.name)):
         # 20101021 is a day, or an hour in 2020: the name decides.
-        candidates = DIGIT_FORMATS.get(len(first.removesuffix(".0")), [])
+        candidates = DIGIT_FORMATS.get(len(example.removesuffix(".0")), [])
         candidates = [*(candidates[::-1] if "hour" in names.words(column.name) else candidates), UNIX, SPREADSHEET]
     else:
-        return None
-    candidates += [preferred] if preferred else []
-    probe = Column(column.name, sample, np.arange(len(sample)))
-    fitting = []
-    for candidate in candidates:
-        seconds = _parse(probe, candidate)
-        plausible = (seconds > EARLIEST) & (seconds < LATEST) if first[:5].isdigit() else np.isfinite(seconds)
+        return UNIX if _behaves_like_unix_time(column, sample) else None
+    fitting = {}
+    for candidate in [*candidates, preferred] if preferred else candidates:
+        seconds = _parse(sample, candidate)
+        plausible = np.isfinite(seconds) if is_written else (seconds > EARLIEST) & (seconds < LATEST)
         if plausible.mean() >= 1 - values.STRAY_SHARE:
-            fitting.append((candidate, seconds))
-    if preferred in dict(fitting):
+            fitting[candidate] = seconds
+    if preferred in fitting:
         return preferred
-    return _choose(column, fitting, first) if fitting else None
+    if is_written and len(fitting) > 1:
+        return _choose_order(column, fitting)
+    if is_written and not fitting and np.isfinite(_any_spelling(sample, day_first=False)).mean() > 0.5:
+        return ISO  # several spellings, which `as_seconds` reads one by one
+    return next(iter(fitting), None)
+
+
+def fits(column: Column, time_format: str) -> bool:
+    sample = column.spread(SAMPLE_TEXTS)
+    return values.strays(sample, _parse(sample.texts, time_format)).mean() <= values.STRAY_SHARE
 
 
 def as_seconds(column: Column, time_format: str | None) -> np.ndarray:
-    """Another file may spell its times differently from the one that gave `time_format`."""
-    seconds = _parse(column, time_format or ISO)
-    if values.strays(column, seconds).any() and (other := find_format(column, named_as_time=True)):
-        seconds = _parse(column, other)
-    values.check_strays(column, seconds, "a time")
+    """Another file may spell its times in another way. That is read too, unless it leaves day and month in doubt."""
+    time_format = time_format or ISO
+    seconds = _parse(column.texts, time_format)
+    if time_format == UNIX:  # 20240301 is no second of 1970
+        is_other = values.strays(column, np.where(seconds > EARLIEST, seconds, np.nan))
+    else:
+        is_other = values.strays(column, seconds)
+    if is_other.any():
+        others = _other_spellings(column, is_other, time_format)
+        seconds[is_other] = np.where(np.isnan(others), seconds[is_other], others)
     return seconds
+
+
+def is_written(time_format: str | None) -> bool:
+    """As opposed to bare digits."""
+    return time_format not in (UNIX, SPREADSHEET) and not re.fullmatch(r"(%\w)+", time_format or "")
+
+
+def describe(seconds: float) -> str:
+    return np.datetime_as_string(np.datetime64(int(seconds), "s")).replace("T", " ").removesuffix(" 00:00:00")
+
+
+def _behaves_like_unix_time(column: Column, sample: pa.Array) -> bool:
+    """Ids can be of the same size. But the rows of a log come in time order, or at least keep to hours of the day."""
+    if not values.matches(sample[:20], r"^\s*[1-9](\d{8}|\.\d+[eE])").all() or names.key(column.name).endswith("id"):
+        return False
+    seconds = _parse(sample, UNIX)
+    low, high = UNNAMED_YEARS
+    if ((seconds > low) & (seconds < high)).mean() < 1 - values.STRAY_SHARE or len(seconds) < 20:
+        return False
+    seconds = seconds[np.isfinite(seconds)]
+    by_row = _parse(column.texts, UNIX)[column.codes]
+    if np.ptp(seconds) > HOUR and (np.diff(by_row) < 0).mean() < 0.01:
+        return True
+    # Rayleigh's test on one value for each hour that occurs, so that a few runs of ids can't pass for a rhythm.
+    hours = np.unique(seconds // HOUR)
+    rhythm = np.abs(np.exp(2j * np.pi * hours / 24).mean())
+    return bool(len(hours) * rhythm**2 > 10)  # by chance, once in e^10 columns
 
 
 def _written_formats(example: str) -> list[str]:
@@ -69,11 +122,12 @@ def _written_formats(example: str) -> list[str]:
     return [f for f in dict.fromkeys(formats) if not re.match(r"%Y.%d|%m\.%d", f)]  # orders that nobody writes
 
 
-def _choose(column: Column, fitting: list[tuple[str, np.ndarray]], example: str) -> str:
-    (best, seconds), *others = sorted(fitting, key=lambda fit: int(np.isnan(fit[1]).sum()))
-    for other, other_seconds in others:
-        tied = np.isnan(seconds).sum() == np.isnan(other_seconds).sum()
-        if tied and not example[:5].isdigit() and not np.array_equal(seconds, other_seconds, equal_nan=True):
+def _choose_order(column: Column, fitting: dict[str, np.ndarray]) -> str:
+    n_failures = {candidate: int(np.isnan(seconds).sum()) for candidate, seconds in fitting.items()}
+    best = min(fitting, key=n_failures.__getitem__)
+    for other, seconds in fitting.items():
+        if n_failures[other] == n_failures[best] and not np.array_equal(seconds, fitting[best], equal_nan=True):
+            example = column.texts.filter(~values.is_missing(column.texts))[0].as_py()
             raise UserError(
                 f"Column {column.name!r} holds dates such as {example!r}, which fit both {best} and {other}. "
                 f"Save them as YYYY-MM-DD, or pass --time-format '{best}' or --time-format '{other}'."
@@ -81,15 +135,70 @@ def _choose(column: Column, fitting: list[tuple[str, np.ndarray]], example: str)
     return best
 
 
-def _parse(column: Column, time_format: str) -> np.ndarray:
+def _other_spellings(column: Column, chosen: np.ndarray, time_format: str) -> np.ndarray:
+    texts = column.texts.filter(chosen)
+    seconds = np.full(len(texts), np.nan)
+    is_date = values.matches(texts, WRITTEN_DATE)
+    for candidate in (*(formats[0] for formats in DIGIT_FORMATS.values()), UNIX, SPREADSHEET):
+        rest = ~is_date & np.isnan(seconds)
+        if candidate.startswith("%"):
+            rest &= pc.binary_length(ids.as_ids(texts)).to_numpy() == len(candidate) + len("YY")
+        if rest.any():
+            found = _parse(texts.filter(rest), candidate)
+            seconds[rest] = np.where((found > EARLIEST) & (found < LATEST), found, np.nan)
+
+    trained_order = re.match(r"%([dm])[-/]%[dm]", time_format)
+    day_first = bool(trained_order and trained_order[1] == "d")
+    seconds[is_date] = _any_spelling(texts.filter(is_date), day_first)
+    has_order = values.matches(texts, DAY_AND_MONTH) & np.isfinite(seconds)
+    if has_order.any():
+        leading = pc.extract_regex(texts.filter(has_order), r"(?P<a>\d+)\D(?P<b>\d+)")
+        first, second = (leading.field(name).cast(pa.int64()).to_numpy() for name in "ab")
+        if trained_order:
+            is_unsure = (second if day_first else first) > 12  # the order has changed, so other rows are misread
+        else:
+            is_unsure = (first <= 12) & (second <= 12) & (first != second)
+        if is_unsure.any():
+            flagged = np.zeros(len(column.texts), bool)
+            flagged[np.flatnonzero(chosen)[has_order][is_unsure]] = True
+            raise UserError(
+                f"Column {column.name!r} was read as {time_format}, but has {column.example(flagged)}, so the order of "
+                "day and month is in doubt. Save the dates as YYYY-MM-DD, or pass --time-format, such as '%d/%m/%Y'."
+            )
+    return seconds
+
+
+def _any_spelling(texts: pa.Array, day_first: bool) -> np.ndarray:
+    """ISO dates are quick. The others go through dateutil, one by one."""
+    seconds = _parse(texts, ISO)
+    puts_day_first = values.matches(texts, r"^\s*\d\d?[-/.]" if day_first else r"^\s*\d\d?\.")
+    for order in (False, True):
+        if (rest := np.isnan(seconds) & (puts_day_first == order)).any():
+            seconds[rest] = _by_pandas(texts.filter(rest), "mixed", order)
+    return seconds
+
+
+def _parse(texts: pa.Array, time_format: str) -> np.ndarray:
     if time_format == UNIX:
-        numbers = values.try_numbers(column).copy()
+        seconds = numbers.parse(texts)
         for _ in ("milliseconds", "microseconds", "nanoseconds"):
-            numbers[numbers > LATEST] /= 1000
-        return np.where((numbers >= 0) & (numbers <= LATEST), numbers, np.nan)
+            seconds[seconds > LATEST] /= 1000
+        return np.where((seconds >= 0) & (seconds <= LATEST), seconds, np.nan)
     if time_format == SPREADSHEET:  # days since 1900, here those of 2000 to 2049
-        days = values.try_numbers(column)
-        return np.where((days >= 36_526) & (days < 54_789), np.rint((days - 25_569) * 86_400), np.nan)
-    texts = values.as_ids(column.texts).to_pandas()
-    times = pd.to_datetime(texts, format=time_format, errors="coerce", utc=True)
-    return ((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1)).to_numpy(float, na_value=np.nan)
+        days = numbers.parse(texts)
+        return np.where((days >= 36_526) & (days < 54_789), np.rint((days - 25_569) * DAY), np.nan)
+    return _by_pandas(texts, time_format)
+
+
+def _by_pandas(texts: pa.Array, time_format: str, day_first: bool = False) -> np.ndarray:
+    texts = ids.as_ids(texts)
+    if time_format == ISO and values.holds_any(texts, b"UG"):
+        texts = pc.replace_substring_regex(texts, r"\s*(UTC|GMT)$", "")  # as BigQuery writes them
+    texts = pc.if_else(values.matches(texts, r"\d"), texts, None)  # pandas would read "now"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            times = pd.to_datetime(texts.to_pandas(), format=time_format, dayfirst=day_first, errors="coerce", utc=True)
+    except (ValueError, re.error) as error:
+        raise UserError(f"{time_format!r} is not a time format ({error}). Write it like '%d/%m/%Y %H:%M'.") from None
+    microseconds = times.dt.tz_localize(None).to_numpy("datetime64[us]")
+    return (microseconds - np.datetime64(0, "us")) / np.timedelta64(1, "s")

@@ -9,8 +9,8 @@ from itertools import combinations
 import numpy as np
 import pyarrow as pa
 
-from autoctr.data.encode.columns import Channels
-from autoctr.data.encode.statistics import KEY_BITS, Part
+from autoctr.data.encode.channels import Channels
+from autoctr.data.encode.statistics import KEY_BITS, Folds, Part
 
 SAMPLE_ROWS = 200_000
 MAX_PARTS = 14
@@ -18,13 +18,24 @@ MAX_ORDER = 3
 MIN_GAIN = 12  # chi-squared with 2 degrees of freedom: chance gives this once in 400 tries
 
 
-def choose(parts: list[Part], channels: Channels, labels: np.ndarray, limit: int) -> list[tuple[Part, ...]]:
-    """Up to `limit` combinations, best first. A larger limit only adds to the end."""
+def choose(
+    parts: list[Part], second_readings: list[Part], channels: Channels, folds: Folds, limit: int
+) -> list[tuple[Part, ...]]:
+    """Up to `limit` combinations, best first. A larger limit only adds to the end.
+
+    The `second_readings` of columns take part in pairs, as far as there is room. As third members they measured worse.
+    """
     if len(parts) < 2 or not limit:
         return []
-    fit = _Regression(labels[:SAMPLE_ROWS])
-    codes = [part.codes(channels, slice(len(fit.labels))) for part in parts]
-    shortlist = _shortlist(codes, fit)
+    sample = slice(min(len(folds.labels), SAMPLE_ROWS))
+    fit = _Regression(folds.labels[sample], None if folds.impressions is None else folds.impressions[sample])
+    codes = [part.codes(channels, sample) for part in parts]
+    shortlist = _shortlist(codes, fit, MAX_PARTS)
+    third_members = list(shortlist)
+    if second_readings and (room := MAX_PARTS - len(shortlist)):
+        more_codes = [part.codes(channels, sample) for part in second_readings]
+        shortlist += [len(parts) + index for index in _shortlist(more_codes, fit, room)]
+        parts, codes = parts + second_readings, codes + more_codes
     for index in shortlist:
         fit.add(codes[index])
 
@@ -32,7 +43,10 @@ def choose(parts: list[Part], channels: Channels, labels: np.ndarray, limit: int
         packed = sum(codes[index] << KEY_BITS * place for place, index in enumerate(members))
         return pa.array(packed).dictionary_encode().indices.to_numpy().astype(np.intp)
 
-    tried: set[tuple[int, ...]] = set(combinations(shortlist, 2))
+    def reads_each_once(members: tuple[int, ...]) -> bool:
+        return len({parts[index].name for index in members}) == len(members)
+
+    tried: set[tuple[int, ...]] = set(filter(reads_each_once, combinations(shortlist, 2)))
     queue = sorted((-fit.gain(keys(members)), members) for members in tried)
     chosen: list[tuple[int, ...]] = []
     while queue and len(chosen) < limit and -queue[0][0] > MIN_GAIN:
@@ -44,25 +58,26 @@ def choose(parts: list[Part], channels: Channels, labels: np.ndarray, limit: int
             continue
         chosen.append(members)
         fit.add(joint)
-        for index in shortlist if len(members) < MAX_ORDER else ():
-            if (larger := tuple(sorted({*members, index}))) not in tried:
+        for index in third_members if len(members) < MAX_ORDER else ():
+            if (larger := tuple(sorted({*members, index}))) not in tried and reads_each_once(larger):
                 tried.add(larger)
                 heapq.heappush(queue, (-fit.gain(keys(larger)), larger))
     return [tuple(parts[index] for index in members) for members in chosen]
 
 
-def _shortlist(codes: list[np.ndarray], fit: "_Regression") -> list[int]:
+def _shortlist(codes: list[np.ndarray], fit: "_Regression", length: int) -> list[int]:
     """The most telling columns, and those with the most repeated values: a user id may say nothing by itself."""
     by_gain = np.argsort([-fit.gain(column) for column in codes], kind="stable")
     by_variety = np.argsort([-(np.bincount(column) >= 10).sum() for column in codes], kind="stable")
     in_turns = dict.fromkeys(np.stack([by_gain, by_variety], axis=1).ravel().tolist())
-    return sorted(list(in_turns)[:MAX_PARTS])
+    return sorted(list(in_turns)[:length])
 
 
 class _Regression:
-    def __init__(self, labels: np.ndarray) -> None:
+    def __init__(self, labels: np.ndarray, impressions: np.ndarray | None) -> None:
         self.labels = labels.astype(np.float32)
-        prior = np.clip(self.labels.mean(), 1e-6, 1 - 1e-6)
+        self.weights = np.float32(1) if impressions is None else impressions
+        prior = np.clip(np.average(self.labels, weights=impressions), 1e-6, 1 - 1e-6)
         self._set(np.full(len(labels), np.log(prior / (1 - prior)), np.float32))
 
     def gain(self, keys: np.ndarray) -> float:
@@ -77,7 +92,8 @@ class _Regression:
     def _set(self, logits: np.ndarray) -> None:
         self.logits = logits.clip(-12, 12)
         predicted = 1 / (1 + np.exp(-self.logits))
-        self.residuals, self.curvatures = self.labels - predicted, predicted * (1 - predicted)
+        self.residuals = self.weights * (self.labels - predicted)
+        self.curvatures = self.weights * predicted * (1 - predicted)
 
     def _features(self, keys: np.ndarray) -> np.ndarray:
         """For each row: what the other rows with its key suggest, how many they are, and a constant."""

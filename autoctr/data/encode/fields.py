@@ -1,13 +1,14 @@
 """A trial's choice of encodings, and the fields that it makes from the channels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pydantic import Field as Bounds
 
 from autoctr.config import Config
 from autoctr.data.encode.catalog import Catalog
-from autoctr.data.encode.columns import MAX_BINS, VALUE_UNIT, Categorical, Datetime, Multi, Numeric
+from autoctr.data.encode.categorical import Categorical, Multi
+from autoctr.data.encode.numeric import MAX_BINS, VALUE_UNIT, Datetime, Elapsed, Scaled, Vector
 from autoctr.data.encode.statistics import COUNT_UNIT, RATE_UNIT, Statistic
 
 MAX_COMBINATIONS = 32
@@ -65,12 +66,20 @@ def make_fields(catalog: Catalog, encoding: Encoding) -> list[Field]:
         name, key = encoder.column, encoder.key
         if isinstance(encoder, Categorical):
             width = encoder.width if isinstance(encoder, Multi) else 1
-            n_ids, runs = encoder.n_ids(encoding.min_count), encoder.count_runs
+            n_ids, runs = encoder.n_ids(max(encoding.min_count, encoder.min_count)), encoder.count_runs
             fields.append(Field(name, (name,), f"{key}.id", n_ids, width=width, numbers=own.get(name), count_runs=runs))
         elif isinstance(encoder, Datetime):
             fields.append(Field(f"{name} (hour)", (name,), f"{key}.hour", 25))
             fields.append(Field(f"{name} (weekday)", (name,), f"{key}.weekday", 8))
             fields += [_numeric(encoder, encoding)] if encoder.has_trend else []
+        elif isinstance(encoder, Elapsed):
+            columns = (name, encoder.event_column)
+            fields.append(replace(_numeric(encoder, encoding), name=f"{name} (time since)", columns=columns))
+        elif isinstance(encoder, Vector):
+            fields += _vector(encoder)
+        elif fields and fields[-1].columns == (name,) and fields[-1].numbers is None:
+            # A column that is read both ways stays one field, unless statistics take the place for its numbers.
+            fields[-1] = replace(fields[-1], numbers=_value_and_rank(encoder))
         else:
             fields.append(_numeric(encoder, encoding))
     combinations = [s for s in statistics if len(s.parts) > 1]
@@ -79,12 +88,23 @@ def make_fields(catalog: Catalog, encoding: Encoding) -> list[Field]:
     return sorted(fields, key=lambda field: (field.width > 1, field.numbers is not None))
 
 
-def _numeric(encoder: Numeric, encoding: Encoding) -> Field:
+def _vector(encoder: Vector) -> list[Field]:
+    """A field takes two numbers, so each pair of the vector's is one."""
+    elements = [Number(channel, 1 / VALUE_UNIT) for channel in encoder.value_channels]
+    pairs = zip(elements[::2], [*elements[1::2], elements[-1]])
+    name, presence = encoder.column, f"{encoder.key}.bin"
+    return [Field(f"{name} (pair {i + 1})", (name,), presence, n_ids=2, numbers=pair) for i, pair in enumerate(pairs)]
+
+
+def _numeric(encoder: Scaled, encoding: Encoding) -> Field:
     step = -(-encoder.n_bins // (1 if encoding.numeric == "continuous" else encoding.n_bins))
-    rank = Number(f"{encoder.key}.bin", 3 / encoder.n_bins, -1.5)
-    numbers = None if encoding.numeric == "binned" else (Number(f"{encoder.key}.value", 1 / VALUE_UNIT), rank)
+    numbers = None if encoding.numeric == "binned" else _value_and_rank(encoder)
     n_ids = 1 - (-encoder.n_bins // step)
     return Field(encoder.column, (encoder.column,), f"{encoder.key}.bin", n_ids, step, numbers=numbers)
+
+
+def _value_and_rank(encoder: Scaled) -> tuple[Number, Number]:
+    return Number(f"{encoder.key}.value", 1 / VALUE_UNIT), Number(f"{encoder.key}.bin", 3 / encoder.n_bins, -1.5)
 
 
 def _combination(statistic: Statistic, encoding: Encoding) -> Field:

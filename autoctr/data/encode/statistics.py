@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from autoctr.config import Config
-from autoctr.data.encode.columns import Channels
+from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.tables import Key, Tables
 
 N_FOLDS = 10
@@ -41,14 +41,33 @@ class Folds:
     labels: np.ndarray
     rows: list[slice] | list[np.ndarray]
     in_time_order: bool
+    impressions: np.ndarray | None = None  # then the labels are click rates
 
     @classmethod
-    def of(cls, labels: np.ndarray, times: np.ndarray | None) -> Self:
-        if times is None:
+    def of(
+        cls,
+        labels: np.ndarray,
+        times: np.ndarray | None,
+        clusters: np.ndarray | None = None,
+        impressions: np.ndarray | None = None,
+    ) -> Self:
+        """A cluster lies in one fold. With `times`, that is so because its rows have one time."""
+        if times is not None:
+            folds = np.searchsorted(np.quantile(times, np.arange(1, N_PERIODS) / N_PERIODS), times)
+        elif clusters is not None:
+            folds = np.random.default_rng(0).integers(N_FOLDS, size=clusters.max() + 1, dtype=np.int8)[clusters]
+        else:
             ends = np.linspace(0, len(labels), N_FOLDS + 1).astype(int)
-            return cls(labels, [slice(*pair) for pair in pairwise(ends)], False)
-        periods = np.searchsorted(np.quantile(times, np.arange(1, N_PERIODS) / N_PERIODS), times)
-        return cls(labels, [np.flatnonzero(periods == period) for period in np.unique(periods)], True)
+            return cls(labels, [slice(*pair) for pair in pairwise(ends)], False, impressions)
+        return cls(labels, [np.flatnonzero(folds == fold) for fold in np.unique(folds)], times is not None, impressions)
+
+    def tally(self, slots: np.ndarray, rows: slice | np.ndarray, n_slots: int) -> np.ndarray:
+        """[slots, 2]: the negatives and the positives among these rows."""
+        slots, labels = slots[: len(self.labels)][rows], self.labels[rows]
+        if self.impressions is None:
+            return np.bincount(slots * 2 + labels, minlength=2 * n_slots).astype(np.int32).reshape(-1, 2)
+        n_shown = self.impressions[rows].astype(float)
+        return np.stack([np.bincount(slots, n_shown * share, n_slots) for share in (1 - labels, labels)], axis=1)
 
 
 class Statistic(Config):
@@ -70,12 +89,11 @@ class Statistic(Config):
 
         def tally(rows: slice | np.ndarray) -> np.ndarray:
             """Negatives and positives by key. The last key stands for all unknown ones, and stays empty."""
-            cells = slots[:n_train][rows] * 2 + folds.labels[rows]
-            sums = np.bincount(cells, minlength=2 * len(known) + 2).astype(np.int32).reshape(-1, 2)
+            sums = folds.tally(slots, rows, len(known) + 1)
             sums[-1] = 0
             return sums
 
-        prior, total = float(folds.labels.mean()), tally(slice(None))
+        prior, total = float(np.average(folds.labels, weights=folds.impressions)), tally(slice(None))
         codes, earlier = np.empty((2, len(slots)), np.uint8), np.zeros_like(total)
         for rows in folds.rows:
             own = tally(rows)
@@ -105,5 +123,5 @@ def _codes(tallies: np.ndarray, slots: np.ndarray, prior: float) -> np.ndarray:
     negatives, positives = tallies.take(slots, axis=0).astype(np.float32).T
     strength = 0.5 / min(prior, 1 - prior)  # the prior weighs as much as half a row of the rarer class
     logit = np.log((1 + positives / (strength * prior)) / (1 + negatives / (strength * (1 - prior))))
-    count = np.rint(COUNT_UNIT * np.log2(1 + negatives + positives)).astype(np.uint8)
+    count = np.rint(COUNT_UNIT * np.log2(1 + negatives + positives)).clip(max=255).astype(np.uint8)
     return np.stack([count, np.rint(RATE_UNIT * logit).clip(-127, 127).astype(np.int8).view(np.uint8)])

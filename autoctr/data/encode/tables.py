@@ -11,6 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 from pydantic import Field
 
+from autoctr.errors import Damaged
+
 Key = Annotated[str, Field(pattern=r"^[a-z]\d+$")]  # names an encoder's channels and its table's file
 
 
@@ -41,7 +43,10 @@ class Tables:
 
     def read(self, folder: Path, keys: Iterable[str]) -> None:
         for key in keys:
-            self[key] = pyarrow.parquet.ParquetFile(table_file(folder, key)).read().combine_chunks()
+            try:
+                self[key] = pyarrow.parquet.ParquetFile(table_file(folder, key)).read().combine_chunks()
+            except (OSError, pa.ArrowException) as error:
+                raise Damaged(table_file(folder, key), error) from None
 
 
 def table_file(folder: Path, key: str) -> Path:

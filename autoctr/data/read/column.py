@@ -1,5 +1,6 @@
 """A column as its distinct texts plus a code per row, so that parsing costs once per distinct value."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -11,6 +12,22 @@ import pyarrow.compute as pc
 from autoctr.errors import UserError
 
 LIST_SEPARATOR = "\x1f"  # joins the items of typed lists
+NO_VALUE = frozenset(
+    {"", "?", "-", "na", "n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n"}
+    | {"#n/a", "#value!", "#div/0!", "#num!", "#ref!"}
+)
+# As text, 1.250 may be a German 1250. A float that looks so gets an exponent, which leaves no doubt.
+LOOKS_GROUPED = re.compile(r"^(-?[1-9]\d{0,2}\.\d{3})$")
+WITH_EXPONENT = r"^(-?[1-9]\d{0,2}\.\d{3})e0$"
+
+
+def float_text(text: str) -> str:
+    return f"{text}e0" if text[-4:-3] == "." and LOOKS_GROUPED.match(text) else text
+
+
+def plain_floats(texts: pa.Array) -> pa.Array:
+    """Undo `float_text`."""
+    return pc.replace_substring_regex(texts, WITH_EXPONENT, r"\1")
 
 
 @dataclass(frozen=True)
@@ -23,16 +40,9 @@ class Column:
     def of(cls, name: str, cells: pa.Array) -> Self:
         """Every source goes through text, so that 17, 17.0 and "17" can meet."""
         try:
-            if pa.types.is_dictionary(cells.type):
-                cells = cells.dictionary_decode()
-            if isinstance(cells, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
-                cells = pc.binary_join(cells.cast(pa.list_(pa.string())), LIST_SEPARATOR)
-            encoded = cells.dictionary_encode(null_encoding="encode")
-            texts = encoded.dictionary
-            if pa.types.is_floating(texts.type):
-                texts = pc.if_else(pc.is_nan(texts), None, texts)
-            texts = texts.cast(pa.large_string()).fill_null("")
-        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            encoded = _as_scalars(cells).dictionary_encode(null_encoding="encode")
+            texts = _as_texts(encoded.dictionary)
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid, pa.ArrowTypeError):
             raise UserError(
                 f"Column {name!r} holds {cells.type}, but only text, numbers, times and lists of them can be read. "
                 "Flatten it, or pass --ignore."
@@ -57,6 +67,11 @@ class Column:
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.texts))
 
+    def spread(self, limit: int) -> "Column":
+        """Up to `limit` of the texts, from all over the column, in one row each."""
+        picked = np.linspace(0, len(self.texts) - 1, min(len(self.texts), limit)).astype(int)
+        return Column(self.name, self.texts.take(picked), np.arange(len(picked)))
+
     def select(self, rows: np.ndarray | slice) -> "Column":
         """These rows alone, with no trace of the texts that only other rows hold."""
         codes = self.codes[rows]
@@ -75,3 +90,24 @@ class Column:
         """Describe the first row that holds one of the flagged texts."""
         row = int(flagged[self.codes].argmax())
         return f"{self.texts[self.codes[row]].as_py()[:60]!r} in data row {row + 1:,}"
+
+
+def _as_scalars(cells: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        return _as_scalars(cells.dictionary).take(cells.indices)
+    if pa.types.is_string_view(cells.type):
+        return cells.cast(pa.large_string())
+    if isinstance(cells, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        lists = cells.cast(pa.large_list(pa.large_string()))
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        items = lists.flatten().fill_null("")  # or one null item would void its whole list
+        filled = pa.LargeListArray.from_arrays(np.r_[0, lengths.cumsum()], items)
+        return pc.binary_join(filled, pa.scalar(LIST_SEPARATOR, pa.large_string()))
+    return cells
+
+
+def _as_texts(distinct: pa.Array) -> pa.Array:
+    if not pa.types.is_floating(distinct.type):
+        return distinct.cast(pa.large_string()).fill_null("")
+    texts = pc.if_else(pc.is_nan(distinct), None, distinct).cast(pa.large_string()).fill_null("")
+    return pc.replace_substring_regex(texts, LOOKS_GROUPED.pattern, r"\1e0")

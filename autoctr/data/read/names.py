@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 from autoctr.errors import UserError
 
@@ -28,11 +29,15 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
+@lru_cache(4 * MAX_COLUMNS)
+def key(name: str) -> str:
+    return "".join(words(name))
+
+
 def find(name: str, among: Collection[str]) -> str | None:
     if name in among:
         return name
-    key = "".join(words(name))
-    matches = [other for other in among if key and "".join(words(other)) == key]
+    matches = [other for other in among if key(name) and key(other) == key(name)]
     return matches[0] if len(matches) == 1 else None
 
 

@@ -1,139 +1,166 @@
-"""What a path or data frame stands for, and its rows in batches."""
+"""What a path or a Python object stands for, and its rows in batches."""
 
-import glob
 import hashlib
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
 
-from autoctr.data.read import delimited, json_lines, names, sparse
+from autoctr.data.read import folders, formats, frames, json_lines, names
+from autoctr.data.read.batch import BATCH_ROWS, Aligner, Batch, Hints, NoRows
 from autoctr.errors import UserError
 
-Source: TypeAlias = str | Path | pd.DataFrame
-
-ACCEPTED = (
-    "autoctr reads UTF-8 CSV or TSV, JSON Lines, libffm and libsvm (plain, .gz, .bz2, .zst or .lz4) and Parquet; "
-    "one file, a folder or a glob."
-)
-PART_NAME = re.compile(r"\.(csv|tsv|txt|parquet|pq|jsonl|ndjson|ffm|libffm|libsvm|libfm|svm|gz|bz2|zst|lz4)$|^[^.]+$")
 ROLES = {"train": {"train", "training"}, "valid": {"valid", "validation", "val", "dev"}, "test": {"test", "testing"}}
-BATCH_ROWS = 1 << 17
-HEAD_BYTES = 1 << 20
+FINGERPRINT_DIGITS = 32
+
+log = logging.getLogger(__name__)
+
+
+class Source(ABC):
+    name: str
+
+    @abstractmethod
+    def batches(self, hints: Hints) -> Iterator[Batch]: ...
+
+    def fingerprint(self) -> str:
+        """A hash of the content, whatever the files are called."""
+        digest = hashlib.sha256()
+        for piece in self._content():
+            digest.update(piece)
+        return digest.hexdigest()[:FINGERPRINT_DIGITS]
+
+    def parts_by_role(self) -> dict[str, "Source"]:
+        """The train, valid and test entries of a folder that holds a ready-made split."""
+        return {}
+
+    def aligner(self) -> Aligner:
+        return Aligner(self.name, has_parts=False)
+
+    @abstractmethod
+    def _content(self) -> Iterator[bytes]: ...
 
 
 @dataclass(frozen=True)
-class Batch:
-    cells: pa.RecordBatch
-    origin: str
-    omits_empty_columns: bool = False
+class Files(Source):
+    name: str
+    files: Sequence[folders.File]
+    skipped: Sequence[str] = ()
+    may_hold_split: bool = False
+
+    def batches(self, hints: Hints) -> Iterator[Batch]:
+        if self.skipped:
+            log.warning("Did not read %s, which don't look like parts of the log.", names.listed(self.skipped, 10))
+        empty = []
+        for file in self.files:
+            try:
+                yield from formats.read(file, hints)
+            except NoRows:
+                if len(self.files) == 1:
+                    raise
+                empty.append(str(file))
+        if empty:
+            log.warning("These parts have no rows: %s.", names.listed(empty, 10))
+
+    def parts_by_role(self) -> dict[str, Source]:
+        entries = dict.fromkeys(file.entry for file in self.files) if self.may_hold_split else {}
+        found = {role: [e for e in entries if spellings & set(names.words(e))] for role, spellings in ROLES.items()}
+        if not found["train"] or not (found["valid"] or found["test"]):
+            return {}
+        if any(len(matches) > 1 for matches in found.values()):
+            raise UserError(f"{self.name} has several files for one part. Pass globs to --dataset, --valid and --test.")
+        chosen = {role: matches[0] for role, matches in found.items() if matches}
+        unused = [*self.skipped, *(str(file) for file in self.files if file.entry not in chosen.values())]
+        parts: dict[str, Source] = {}
+        for role, entry in chosen.items():
+            files = [file for file in self.files if file.entry == entry]
+            parts[role] = Files(str(Path(self.name, entry)), files, unused if role == "train" else ())
+        return parts
+
+    def aligner(self) -> Aligner:
+        return Aligner(self.name, has_parts=len(self.files) > 1)
+
+    def _content(self) -> Iterator[bytes]:
+        for file in self.files:
+            with formats.errors_explained(file), file.open() as stream:
+                yield hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
 
 
-def files(path: str | Path) -> list[Path]:
-    path = Path(path).expanduser()
-    if path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            if file.is_file()
-            and PART_NAME.search(file.name.lower())
-            and not any(part.lower().startswith((".", "_", "readme", "licen")) for part in file.relative_to(path).parts)
-        ]
-    elif path.exists():
-        if not path.is_file():
-            raise UserError(f"{path} is a pipe or a device, which can't be read twice. Save it as a file.")
-        return [path]
-    else:
-        found = [file for file in map(Path, glob.glob(str(path), recursive=True)) if file.is_file()]  # noqa: PTH207
-    if not found:
-        raise UserError(f"Found no data at {path}. {ACCEPTED}")
-    return sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+@dataclass(frozen=True)
+class Frame(Source):
+    table: pa.Table
+    name: str = "the data frame"
+
+    def batches(self, hints: Hints) -> Iterator[Batch]:
+        for cells in self.table.combine_chunks().to_batches(BATCH_ROWS):
+            if len(cells):
+                yield Batch(frames.flattened(cells, hints), self.name)
+
+    def _content(self) -> Iterator[bytes]:
+        for cells in self.table.combine_chunks().to_batches(BATCH_ROWS):
+            yield str(cells.column_names).encode() + cells.serialize().to_pybytes()
 
 
-def parts_by_role(source: Source) -> dict[str, Path]:
-    """The train, valid and test entries of a folder that holds a ready-made split."""
-    if isinstance(source, pd.DataFrame) or not (folder := Path(source).expanduser()).is_dir():
-        return {}
-    entries = sorted({folder / file.relative_to(folder).parts[0] for file in files(folder)})
-    found = {role: [e for e in entries if spellings & set(names.words(e.name))] for role, spellings in ROLES.items()}
-    if not found["train"] or not (found["valid"] or found["test"]):
-        return {}
-    if any(len(matches) > 1 for matches in found.values()):
-        raise UserError(f"{folder} has several files for one part. Pass globs to --dataset, --valid and --test.")
-    return {role: matches[0] for role, matches in found.items() if matches}
+@dataclass(frozen=True)
+class Records(Source):
+    """One dict for each row, read as JSON Lines is."""
+
+    records: Sequence[Mapping[str, Any]]
+    name: str = "the list of rows"
+
+    def batches(self, hints: Hints) -> Iterator[Batch]:
+        for start in range(0, len(self.records), BATCH_ROWS):
+            rows = [json_lines.flattened(record, hints) for record in self.records[start : start + BATCH_ROWS]]
+            yield Batch(frames.of_records(rows, frames.to_arrow), self.name, omits_empty_columns=True)
+
+    def _content(self) -> Iterator[bytes]:
+        return (repr(record).encode() for record in self.records)
 
 
-def fingerprint(source: Source) -> str:
-    """A hash of the content, whatever the files are called."""
-    digest = hashlib.sha256()
-    if isinstance(source, pd.DataFrame):
-        for batch in batches(source):
-            digest.update(str(batch.cells.column_names).encode() + batch.cells.serialize().to_pybytes())
-    else:
-        for file in files(source):
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return digest.hexdigest()[:32]
+class ArrowStream(Protocol):
+    """Arrow tables and polars frames, among others."""
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-def describe(source: Source) -> str:
-    return "the data frame" if isinstance(source, pd.DataFrame) else str(source)
+Rows: TypeAlias = (
+    str | os.PathLike[str] | pd.DataFrame | ArrowStream | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Source
+)
 
 
-def batches(source: Source) -> Iterator[Batch]:
-    if isinstance(source, pd.DataFrame):
-        header = names.tidy([str(name) for name in source.columns])
-        table = pa.table([_to_arrow(series) for _, series in source.items()], names=header)
-        yield from (Batch(cells, describe(source)) for cells in table.combine_chunks().to_batches(BATCH_ROWS))
-        return
-    for file in files(source):
-        try:
-            yield from (batch for batch in _file_batches(file) if len(batch.cells))
-        except UserError as error:
-            raise UserError(f"{file}: {error}") from None
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            mend = f"Save it as UTF-8. {ACCEPTED}" if "utf" in str(error).lower() else "Mend the file or copy it again."
-            raise UserError(f"Cannot read {file}: {str(error)[:300]}. {mend}") from None
+def open_source(rows: Rows) -> Source:
+    if isinstance(rows, Source):
+        return rows
+    if isinstance(rows, str | os.PathLike):
+        listing = folders.listing(Path(rows).expanduser())
+        return Files(os.fspath(rows), listing.files, listing.skipped, listing.is_folder)
+    if isinstance(rows, pd.DataFrame):
+        return Frame(frames.of_pandas(rows))
+    if isinstance(rows, Mapping):
+        return Frame(frames.of_columns(rows), "the dict")
+    if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
+        return Records(rows)
+    if hasattr(rows, "__arrow_c_stream__") and not isinstance(rows, pd.Series):
+        return Frame(frames.of_arrow(rows))
+    raise UserError(
+        f"Cannot read rows from a {type(rows).__name__}. Pass a path, a pandas or polars DataFrame, an Arrow table, "
+        "a dict of columns or a list of dicts."
+    )
 
 
-def _file_batches(file: Path) -> Iterator[Batch]:
-    with pa.input_stream(file) as stream:
-        start = stream.read(HEAD_BYTES)
-    if start.startswith(b"PAR1"):
-        for cells in pyarrow.parquet.ParquetFile(file).iter_batches(BATCH_ROWS):
-            while any(map(pa.types.is_struct, cells.schema.types)):
-                (cells,) = pa.table(cells).flatten().to_batches()
-            yield Batch(cells.rename_columns(names.tidy(cells.column_names)), str(file))
-        return
-    if b"\0" in start:
-        raise UserError(f"It is not UTF-8 text. {ACCEPTED}")
-    lines = start.splitlines(keepends=True)
-    if len(start) == HEAD_BYTES:
-        lines.pop()  # cut short
-        if not lines:
-            raise UserError(f"Its first line is longer than the limit of {HEAD_BYTES:,} bytes. {ACCEPTED}")
-    head = [line.decode() for line in lines[:500]]
-    first = next((text for line in head if (text := line.removeprefix("\ufeff").strip())), None)
-    if first is None:
-        raise UserError("It is empty.")
-    if first.startswith("{"):
-        yield from (Batch(cells, str(file), omits_empty_columns=True) for cells in json_lines.read(file))
-    elif first.startswith(("[{", "<?xml", "<!DOCTYPE", "<html")) or first == "[":
-        raise UserError(f"It is not a table. {ACCEPTED}")
-    elif sparse.recognises(first):
-        has_fields = first.split()[-1].count(":") == 2
-        yield from (Batch(cells, str(file), omits_empty_columns=has_fields) for cells in sparse.read(file))
-    else:
-        yield from (Batch(cells, str(file)) for cells in delimited.read(file, head))
-
-
-def _to_arrow(series: pd.Series) -> pa.Array:
-    try:
-        return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # numbers and text in one column, or integers past 64 bits
-        return pa.array(series.map(str, na_action="ignore"), pa.string(), from_pandas=True)
+def named_by_position(batch: Batch, columns: Sequence[str], label: str) -> Batch:
+    """Name the columns of a file with no header, which may or may not have the label among these `columns`."""
+    if not batch.is_headerless or batch.cells.column_names == columns:
+        return batch
+    unlabelled = [name for name in columns if name != label]
+    if batch.cells.num_columns != len(unlabelled):
+        raise UserError(
+            f"{batch.origin} has no header and {batch.cells.num_columns} columns, but the model needs "
+            f"{len(columns)} with the label or {len(unlabelled)} without it."
+        )
+    return replace(batch, cells=batch.cells.rename_columns(unlabelled))

@@ -15,16 +15,30 @@ from autoctr.errors import UserError
 ENTRY = r"^(?:(?P<field>\d{1,9}):)?(?P<id>\d+):(?P<value>[-+\d.eE]+)$"
 
 
-def recognises(line: str) -> bool:
-    label, *entries = line.split()
-    return bool(entries and re.fullmatch(r"[-+\d.:eE]+", label)) and all(re.match(ENTRY, entry) for entry in entries)
+def first_entry(head: list[str]) -> str | None:
+    """An entry of the first row, if the file is in one of these formats."""
+    rows = (tokens for line in head if (tokens := _without_comment(line.removeprefix("\ufeff")).split()))
+    label, *entries = next(rows, [""])
+    if any(entry.startswith("qid:") for entry in entries):
+        raise UserError("It is in SVMlight's ranking format, with qid. Save it as CSV, with the qid as a column.")
+    if entries and re.fullmatch(r"[-+\d.:eE]+", label) and all(re.match(ENTRY, entry) for entry in entries):
+        return entries[0]
+    return None
+
+
+def names_its_field(entry: str) -> bool:
+    return entry.count(":") == 2
 
 
 def read(path: Path) -> Iterator[pa.RecordBatch]:
     """Field f becomes `field_f`, its ids, and `field_f_value`. Whichever is constant is later ignored."""
     with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as stream:
         while lines := stream.readlines(16 << 20):
-            yield _batch([line for line in map(str.strip, lines) if line])
+            yield _batch([line for line in map(_without_comment, lines) if line])
+
+
+def _without_comment(line: str) -> str:
+    return line.partition("#")[0].strip()
 
 
 def _batch(lines: list[str]) -> pa.RecordBatch:

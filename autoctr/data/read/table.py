@@ -5,14 +5,16 @@ import tempfile
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from autoctr.data.read import names
+from autoctr.data.read.batch import Batch, Hints
 from autoctr.data.read.column import Column
-from autoctr.data.read.source import Batch, Source, batches, describe
+from autoctr.data.read.source import Source
 from autoctr.errors import UserError
 
 MAX_ROWS = 2**31 - 1
@@ -26,7 +28,10 @@ OnProgress = Callable[[str], None]
 
 class Table:
     def __init__(self, on_progress: OnProgress = lambda _: None, ignored: Collection[str] = ()) -> None:
-        self.n_rows, self._ignored = 0, [*ignored, *(part for name in ignored for part in name.split(","))]
+        self.n_rows = 0
+        self.headerless: list[str] | None = None  # the columns of a file with no header
+        self.absences: dict[str, str] = {}  # for a column that only some parts have, a file without it
+        self._hints = Hints(ignored=ignored)
         self._on_progress = on_progress
         self._scratch = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
@@ -38,24 +43,29 @@ class Table:
         return list(self._chunks)
 
     def append(self, source: Source, needed: Collection[str] | None = None) -> np.ndarray:
-        """Add the source's rows and return their numbers. By default every column seen so far must be there."""
-        start = self.n_rows
+        """Add the source's rows and return their numbers. By default all its columns are kept."""
+        start, aligner = self.n_rows, source.aligner()
+        first_origin: str | None = None
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for batch in read_ahead(batches(source)):
-                grows = needed is None and (batch.omits_empty_columns or not self._chunks)
-                known = self.names if needed is None else needed
-                cells = align(batch, known)
-                if grows:
-                    cells |= {n: batch.cells[n] for n in batch.cells.column_names if not names.find(n, known)}
-                    names.tidy(list({*cells, *known}))
+            for batch in read_ahead(source.batches(replace(self._hints, expected=needed or ()))):
+                self._check_positions(batch)
+                cells = aligner.align(batch, self.names if needed is None else needed)
+                if needed is None:
+                    new = {name: array for name, array in batch.columns().items() if not names.find(name, cells)}
+                    names.tidy([*cells, *new])
+                    aligner.note_new(new, None if batch.omits_empty_columns else first_origin)
+                    cells |= new
+                first_origin = first_origin or batch.origin
                 list(pool.map(self._store, self._register(cells), cells.values()))
-                self._chunk_rows.append(len(batch.cells))
-                self.n_rows += len(batch.cells)
+                self._chunk_rows.append(len(batch))
+                self.n_rows += len(batch)
                 if self.n_rows > MAX_ROWS:
-                    raise UserError(f"{describe(source)} goes past the limit of {MAX_ROWS:,} rows. Take a sample.")
-                self._on_progress(f"Reading {describe(source)}: {self.n_rows - start:,} rows")
+                    raise UserError(f"{source.name} goes past the limit of {MAX_ROWS:,} rows. Take a sample.")
+                self._on_progress(f"Reading {source.name}: {self.n_rows - start:,} rows")
         if self.n_rows == start:
-            raise UserError(f"{describe(source)} has no rows.")
+            raise UserError(f"{source.name} has no rows.")
+        aligner.finish()
+        self.absences |= aligner.absences
         return np.arange(start, self.n_rows, dtype=np.int32)
 
     def column(self, name: str) -> Column:
@@ -75,6 +85,16 @@ class Table:
     def close(self) -> None:
         self._scratch.close()
 
+    def _check_positions(self, batch: Batch) -> None:
+        """Without a header, a part with fewer columns would shift them all."""
+        if not self.n_rows and batch.is_headerless:
+            self.headerless = batch.cells.column_names
+        if self.headerless and batch.is_headerless and batch.cells.column_names != self.headerless:
+            raise UserError(
+                f"{batch.origin} has no header and {batch.cells.num_columns} columns, but the rows before it have "
+                f"{len(self.headerless)}. Give every part the same columns."
+            )
+
     def _register(self, new_names: Collection[str]) -> Collection[str]:
         for name in new_names:
             self._chunks.setdefault(name, {})
@@ -84,7 +104,7 @@ class Table:
         try:
             column = Column.of(name, cells)
         except UserError:
-            if names.find(name, set(self._ignored)):
+            if self._hints.ignores(name):
                 return
             raise
         texts = pa.record_batch([column.texts], schema=_TEXTS).serialize()
@@ -111,17 +131,11 @@ def _code_type(n_texts: int) -> np.dtype:
     return np.min_scalar_type(n_texts)
 
 
-def align(batch: Batch, wanted: Collection[str]) -> dict[str, pa.Array]:
-    """The batch's columns under the wanted names."""
-    present = dict.fromkeys(batch.cells.column_names)
-    unclaimed = [name for name in present if name not in wanted]
-    found = {name: name if name in present else names.find(name, unclaimed) for name in wanted}
-    missing = [name for name, match in found.items() if match is None]
-    if missing and (not batch.omits_empty_columns or len(missing) == len(wanted)):
-        raise UserError(f"{batch.origin} lacks the column {names.listed(missing)}. It has {names.listed(present)}.")
-    return {
-        name: batch.cells[match] if match else pa.nulls(len(batch.cells), "string") for name, match in found.items()
-    }
+def sampled(rows: np.ndarray, limit: int) -> np.ndarray:
+    """Up to `limit` of the rows, in order. At random, as every n-th row may fall in step with a sorted file."""
+    if len(rows) <= limit:
+        return rows
+    return rows[np.sort(np.random.default_rng(0).choice(len(rows), limit, replace=False, shuffle=False))]
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:

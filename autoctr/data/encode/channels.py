@@ -1,0 +1,24 @@
+"""What all encoders share. Each turns a column into named arrays of small integers, its channels."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from autoctr.config import Config
+from autoctr.data.encode.tables import Key, Tables
+from autoctr.data.read.column import Column
+
+MISSING, UNSEEN, PADDING = 0, 1, -1
+
+Channels = dict[str, np.ndarray]
+Columns = Mapping[str, Column]
+
+
+class Encoder(Config):
+    """`fit` learns from training rows. `encode` only applies that, to each row by itself."""
+
+    key: Key
+    column: str
+
+    def encode(self, columns: Columns, tables: Tables) -> Channels:
+        raise NotImplementedError

@@ -1,0 +1,85 @@
+"""How much of each column the model can't use, as it is missing or unseen, and whether that has changed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from autoctr.data.encode.categorical import Categorical
+from autoctr.data.encode.channels import MISSING, PADDING, UNSEEN, Channels
+from autoctr.data.encode.columns import ColumnEncoder
+
+MIN_ROWS = 20  # a request of a few rows shows nothing
+MIN_CHANGE = 0.1  # in the share
+MIN_ODDS_RATIO = 2.5
+MIN_STANDARD_ERRORS = 4
+
+
+@dataclass
+class Gaps:
+    rows: int = 0
+    missing: int = 0
+    values: int = 0  # ids that are filled in, of which a list has several
+    unseen: int = 0
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A column whose share of missing or unseen values differs sharply from that of the held-out rows."""
+
+    column: str
+    kind: Literal["missing", "unseen"]
+    share: float
+    held_out_share: float
+
+    def describe(self) -> str:
+        return (
+            f"Column {self.column!r} is {self.kind} in {self.share:.0%} of its values, against "
+            f"{self.held_out_share:.0%} in the held-out rows. Check how it is written, or train on newer rows."
+        )
+
+
+class Tally:
+    """Counts each column's gaps, by its first encoder."""
+
+    def __init__(self, encoders: Sequence[ColumnEncoder]) -> None:
+        self._encoders = {encoder.column: encoder for encoder in reversed(encoders)}
+        self.gaps = {encoder.column: Gaps() for encoder in encoders}
+
+    def add(self, channels: Channels) -> None:
+        for column, encoder in self._encoders.items():
+            has_ids = isinstance(encoder, Categorical)
+            codes, gaps = channels[f"{encoder.key}.{'id' if has_ids else 'bin'}"], self.gaps[column]
+            n_missing = int(np.count_nonzero(codes == MISSING))
+            gaps.rows += len(codes)
+            gaps.missing += n_missing
+            if has_ids:
+                gaps.values += int(np.count_nonzero(codes != PADDING)) - n_missing
+                gaps.unseen += int(np.count_nonzero(codes == UNSEEN))
+
+    def shifts_from(self, held_out: dict[str, Gaps]) -> list[Shift]:
+        """Fewer missing values count too, as they may have become zeros. Fewer unseen ones do no harm."""
+        found = []
+        for column, now in self.gaps.items():
+            if (before := held_out.get(column)) is None or now.rows < MIN_ROWS:
+                continue
+            if _differ(now.missing, now.rows, before.missing, before.rows):
+                found.append(Shift(column, "missing", now.missing / now.rows, before.missing / before.rows))
+            if _differ(now.unseen, now.values, before.unseen, before.values):
+                found.append(Shift(column, "unseen", now.unseen / now.values, before.unseen / before.values))
+        return [shift for shift in found if shift.kind == "missing" or shift.share > shift.held_out_share]
+
+
+def _differ(count: int, total: int, other_count: int, other_total: int) -> bool:
+    if not total or not other_total:
+        return False
+    change = abs(count / total - other_count / other_total)
+    pooled = (count + other_count) / (total + other_total)
+    standard_error = math.sqrt(pooled * (1 - pooled) * (1 / total + 1 / other_total))
+    log_odds, other_log_odds = (
+        math.log((k + 0.5) / (n - k + 0.5)) for k, n in ((count, total), (other_count, other_total))
+    )
+    is_large = change >= MIN_CHANGE and abs(log_odds - other_log_odds) >= math.log(MIN_ODDS_RATIO)
+    return is_large and change >= MIN_STANDARD_ERRORS * standard_error

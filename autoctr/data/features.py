@@ -1,0 +1,82 @@
+"""Settling, from the training rows of a split log, how each column is read and whether it leaks the label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from autoctr.data.columns import kinds, leaks, numbers, overrides, times
+from autoctr.data.columns.outcomes import Outcomes
+from autoctr.data.columns.schema import ColumnSpec, Overrides
+from autoctr.data.read.column import Column
+from autoctr.data.read.table import Table, sampled
+from autoctr.data.split import requests
+from autoctr.data.split.plan import Split, Structure
+
+SAMPLE_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Finding:
+    spec: ColumnSpec
+    leak: str | None = None
+
+
+class Examiner:
+    def __init__(self, table: Table, given: Overrides, structure: Structure, split: Split, outcomes: Outcomes) -> None:
+        self._table, self._given, self._structure, self._split = table, given, structure, split
+        self._sample = sampled(split.rows["train"], SAMPLE_ROWS)
+        # Among copies, any value would seem to tell the label.
+        self._originals = np.arange(len(self._sample))
+        if split.is_copy is not None:
+            self._originals = self._originals[~split.is_copy[self._sample]]
+        self._outcomes = outcomes.select(self._sample[self._originals])
+        self._event_seconds: np.ndarray | None = None  # in the sample, if the model reads the event time as a date
+        if time := structure.event_time:
+            column = table.sample(time, self._sample)
+            if (spec := self._spec(column)).kind == "datetime":
+                self._event_seconds = times.as_seconds(column, spec.time_format)[column.codes[self._originals]]
+
+    def examine(self, name: str) -> Finding:
+        column = self._table.sample(name, self._sample)
+        spec = self._spec(column)
+        if spec.kind == "datetime":
+            spec = spec.replace(measured_from=self._origin(name, spec))
+        if name in self._given.keep:
+            spec = spec.replace(keep=True)
+        if spec.kind == "ignored" or spec.keep:
+            return Finding(spec)
+        column = column.select(self._originals)
+        return Finding(spec, leaks.find_leak(column, self._quantities(column, spec), self._outcomes))
+
+    def _spec(self, column: Column) -> ColumnSpec:
+        name, train = column.name, self._split.rows["train"]
+        time_format = self._structure.time_formats.get(name)
+        if spec := overrides.given_spec(column, self._given, time_format):
+            return spec
+        spec = kinds.infer(column, time_format or self._given.time_format)
+        if kinds.may_leave_something_out(spec, column) and len(column) < len(train):
+            spec = kinds.infer(self._table.sample(name, train), time_format or self._given.time_format)
+        if name == self._split.time and spec.is_read_both_ways:  # no later row has a training row's time
+            return ColumnSpec(kind="numeric", reason="the event time, as a plain number")
+        if name not in self._split.requests or not (spec.kind == "categorical" or spec.is_read_both_ways):
+            return spec
+        if spec.is_read_both_ways and not requests.is_named_as_request(name):
+            return ColumnSpec(kind="numeric", reason="whole numbers, of which each request has its own")
+        return ColumnSpec(kind="ignored", reason="a request id: later rows never have its values")
+
+    def _origin(self, name: str, spec: ColumnSpec) -> str | None:
+        """The date from which this one is measured. A schema's word stands, as long as that date is read."""
+        schema = self._given.schema_file
+        if schema and name not in self._given.datetime:
+            origin = spec.measured_from
+            is_overridden = origin in (*self._given.ignore, *self._given.numeric, *self._given.categorical)
+            return origin if origin and schema.is_date(origin) and not is_overridden else None
+        time = self._structure.event_time
+        return time if self._event_seconds is not None and name != time else None
+
+    def _quantities(self, column: Column, spec: ColumnSpec) -> np.ndarray | None:
+        if spec.kind == "datetime" and spec.measured_from and self._event_seconds is not None:
+            return self._event_seconds - times.as_seconds(column, spec.time_format)[column.codes]
+        if (spec.kind == "numeric" and not spec.length) or spec.is_read_both_ways:
+            return numbers.of(column)[column.codes]
+        return None

@@ -1,0 +1,160 @@
+"""Deciding how a log is split, and splitting it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from autoctr.data.columns import times
+from autoctr.data.columns.schema import Overrides
+from autoctr.data.read.table import Table
+from autoctr.data.split import clusters, copies, cut, event_time, requests
+from autoctr.data.split.survey import Survey
+from autoctr.errors import UserError
+
+HELD_OUT_ROLES = ("valid", "test")
+OVERLAP = 0.05  # of a given part may lie among the training rows, and it still counts as later or as new
+
+
+@dataclass(frozen=True)
+class Structure:
+    """What the rows of `--dataset` show before they are split."""
+
+    survey: Survey
+    time_formats: dict[str, str]  # of every column that holds dates
+    event_time: str | None
+    requests: list[str]
+
+    @classmethod
+    def of(cls, table: Table, survey: Survey, labels: np.ndarray, given: Overrides) -> "Structure":
+        formats = _time_formats(table, survey, given)
+        time = _event_time(survey, formats, given)
+        if time and time not in formats:
+            named = times.find_format(table.column(time), True, given.time_format)
+            formats |= {time: named} if named else {}
+        if given.schema_file and given.schema_file.requests is not None:
+            return cls(survey, formats, time, [name for name in given.schema_file.requests if name in survey.keys])
+        row_times = event_time.read(survey.keys[time].column, formats.get(time)) if time else None
+        found = requests.find(survey, labels[survey.rows], row_times, {*formats, time or ""})
+        return cls(survey, formats, time, found)
+
+
+@dataclass(frozen=True)
+class Split:
+    rows: dict[str, np.ndarray]  # train, valid and test, each in file order
+    cut_roles: Sequence[str]  # those that the user didn't give
+    time: str | None  # the column that orders the rows
+    row_times: np.ndarray | None  # then, by cluster
+    requests: list[str]
+    clusters: np.ndarray | None
+    is_copy: np.ndarray | None  # of an earlier row
+    periods: dict[str, tuple[str, str]]  # each part's first and last time
+
+
+def split(
+    table: Table,
+    structure: Structure,
+    labels: np.ndarray,
+    given_rows: dict[str, np.ndarray],
+    cut_roles: Sequence[str],
+    given: Overrides,
+    seed: int,
+) -> Split:
+    """`given_rows` has the rows of `--dataset` as `train`, from which the `cut_roles` are taken."""
+    own = slice(len(given_rows["train"]))
+    time, row_times = _order(table, structure, given_rows, given)
+    groupings = _requests(table, structure, given_rows, given, row_times)
+    families = _copies(table, structure.survey, labels[own], given)
+    row_clusters = clusters.joined([*groupings.values(), *([] if families is None else [families])])
+    own_clusters = None if row_clusters is None else row_clusters[own]
+    cluster_times = None if row_times is None else clusters.latest_times(row_clusters, row_times)
+    own_times = None if cluster_times is None else cluster_times[own]
+    rows = given_rows | cut.cut(labels[own], cut_roles, seed, own_times, own_clusters)
+    rows = {role: rows[role] for role in ("train", *HELD_OUT_ROLES) if role in rows}
+    is_copy = None if families is None else families != np.arange(len(families))
+    periods = {}
+    if row_times is not None:
+        describe = times.describe if time in structure.time_formats else "{:.15g}".format
+        for role, part in rows.items():
+            if len(known := row_times[part][np.isfinite(row_times[part])]):
+                periods[role] = describe(known.min()), describe(known.max())
+    return Split(rows, cut_roles, time, cluster_times, list(groupings), row_clusters, is_copy, periods)
+
+
+def _time_formats(table: Table, survey: Survey, given: Overrides) -> dict[str, str]:
+    """A schema's format holds as long as it fits the file."""
+    schema = given.schema_file
+    specs = schema.columns if schema and not given.time_format else {}
+    saved = {
+        name: spec.time_format
+        for name, spec in specs.items()
+        if spec.time_format and name in survey.keys and times.fits(survey.keys[name].column, spec.time_format)
+    }
+    others = Survey(survey.rows, {name: key for name, key in survey.keys.items() if name not in saved})
+    unread_as_dates = {*given.ignore, *given.categorical, *given.numeric, *given.multi}
+    if schema:
+        unread_as_dates |= {name for name in others.keys if not schema.is_date(name)}
+    return saved | event_time.find_formats(table, others, given.time_format, unread_as_dates - {given.time})
+
+
+def _event_time(survey: Survey, formats: dict[str, str], given: Overrides) -> str | None:
+    if given.time:
+        return given.time
+    try:
+        return event_time.find(survey, formats, given.ignore)
+    except UserError:
+        if given.shuffle or given.gives_all_parts:  # no split hangs on the answer
+            return None
+        raise
+
+
+def _order(
+    table: Table, structure: Structure, given_rows: dict[str, np.ndarray], given: Overrides
+) -> tuple[str | None, np.ndarray | None]:
+    """The event time and each row's, unless the rows are shuffled, by the flag or by the user's own test part."""
+    time = structure.event_time
+    if time is None or given.shuffle:
+        return None, None
+    column = table.column(time)
+    row_times = event_time.read(column, structure.time_formats.get(time))
+    own_times = row_times[given_rows["train"]]
+    given_times = {role: row_times[rows] for role, rows in given_rows.items() if role != "train"}
+    if given.insists_on_time and any((part < np.nanmax(own_times)).any() for part in given_times.values()):
+        raise UserError(f"With --time, no training row may be later than a validation or test row, by {time!r}.")
+    if "test" in given_times and np.isfinite(own_times).any():
+        is_later = given_times["test"] >= np.nanquantile(own_times, 1 - OVERLAP)
+        if is_later.mean() < 1 - OVERLAP:
+            return None, None
+    event_time.refuse_undated(column.select(given_rows["train"]), own_times)
+    return time, row_times
+
+
+def _requests(
+    table: Table,
+    structure: Structure,
+    given_rows: dict[str, np.ndarray],
+    given: Overrides,
+    row_times: np.ndarray | None,
+) -> dict[str, np.ndarray]:
+    """For each column that names a request, a number for each row."""
+    candidates = list(structure.requests)
+    moment, schema = structure.event_time, given.schema_file
+    is_settled = schema is not None and schema.requests is not None and schema.time is None
+    if moment and row_times is None and not is_settled and requests.moments_are_pages(moment, structure.survey):
+        candidates.append(moment)
+    groupings = {name: clusters.of_column(table.column(name), row_times) for name in candidates}
+    theirs = given_rows.get("valid", given_rows.get("test"))
+    if theirs is None:
+        return groupings
+    # Where the user's own parts share requests, so will the rows that the model is meant for.
+    own = given_rows["train"]
+    return {
+        name: groups for name, groups in groupings.items() if np.isin(groups[theirs], groups[own]).mean() <= OVERLAP
+    }
+
+
+def _copies(table: Table, survey: Survey, own_labels: np.ndarray, given: Overrides) -> np.ndarray | None:
+    """For each row, the first row that it is a copy of, or else itself."""
+    if given.schema_file and given.schema_file.independent_rows:
+        return None
+    return copies.find(table, survey, [name for name in survey.keys if name not in given.ignore], own_labels)
