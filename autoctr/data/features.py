@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from autoctr.data.columns import kinds, leaks, numbers, overrides, times
 from autoctr.data.columns.outcomes import Outcomes
@@ -45,8 +46,9 @@ class Examiner:
             spec = spec.replace(keep=True)
         if spec.kind == "ignored" or spec.keep:
             return Finding(spec)
-        column = column.select(self._originals)
-        return Finding(spec, leaks.find_leak(column, self._quantities(column, spec), self._outcomes))
+        if len(self._originals) < len(column):
+            column = column.select(self._originals)
+        return Finding(spec, self._find_leak(column, spec))
 
     def _spec(self, column: Column) -> ColumnSpec:
         name, train = column.name, self._split.rows["train"]
@@ -74,9 +76,14 @@ class Examiner:
         time = self._structure.event_time
         return time if self._event_seconds is not None and name != time else None
 
-    def _quantities(self, column: Column, spec: ColumnSpec) -> np.ndarray | None:
-        if spec.kind == "datetime" and spec.measured_from and self._event_seconds is not None:
-            return self._event_seconds - times.as_seconds(column, spec.time_format)[column.codes]
-        if (spec.kind == "numeric" and not spec.length) or spec.is_read_both_ways:
-            return numbers.of(column)[column.codes]
-        return None
+    def _find_leak(self, column: Column, spec: ColumnSpec) -> str | None:
+        has_amounts = (spec.kind == "numeric" and not spec.length) or spec.is_read_both_ways
+        leak = leaks.find_leak(column, numbers.of(column) if has_amounts else None, self._outcomes)
+        if leak or not spec.measured_from or self._event_seconds is None:
+            return leak
+        # The time at which a page was left tells nothing, but its distance from the event does.
+        elapsed = self._event_seconds - times.as_seconds(column, spec.time_format)[column.codes]
+        distinct, codes = np.unique(elapsed, return_inverse=True)
+        return leaks.find_leak(
+            Column(column.name, pa.array(distinct).cast(pa.large_string()), codes), distinct, self._outcomes
+        )

@@ -88,3 +88,11 @@ def test_statistics_of_counts_are_those_of_their_impressions():
     shown = TOTALS["impressions"].to_numpy(float)
     of_counts = table(TOTALS["ad"], Folds.of(TOTALS["clicks"].to_numpy() / shown, None, impressions=shown))
     assert of_counts == table(SINGLE["ad"], Folds.of(SINGLE["click"].to_numpy(np.uint8), None))
+
+
+def test_a_row_of_totals_is_refused():
+    counts = TOTALS[["ad", "impressions", "clicks"]]
+    with pytest.raises(autoctr.UserError, match="row 1,201 holds the totals"):
+        autoctr.inspect(pd.concat([counts, counts.sum().to_frame().T]))
+    with pytest.raises(autoctr.UserError, match="'205' in data row 1"):
+        autoctr.inspect(ROWS.assign(views=999 + RNG.integers(0, 9, N), click=np.r_[205, CLICK[1:]]))

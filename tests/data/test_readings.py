@@ -106,6 +106,7 @@ LOOKALIKES = {
     "trimmed decimal commas": ("numeric", [f"{x:g}".replace(".", ",") for x in RNG.uniform(0, 9, N).round(1)]),
     "thousands": ("numeric", [f"{x:,.0f}" for x in RNG.lognormal(10, 2, N)]),
     "spaced thousands": ("numeric", [f"{x:,.0f}".replace(",", " ") for x in RNG.lognormal(10, 2, N)]),
+    "points for thousands": ("numeric", [f"{x:,.0f}".replace(",", ".") for x in RNG.lognormal(7, 1, N)]),
     "ranges": ("categorical", RNG.choice(["(0,10]", "[10,100)", "(100,500]", "500+"], N)),
     "names": ("categorical", RNG.choice(["New York", "Los Angeles", "York", "San Jose"], N)),
 }

@@ -107,6 +107,26 @@ def test_a_number_with_two_readings_is_read_as_in_training(others, expected, bri
         np.testing.assert_array_equal(found, model.encode(rows[:1].assign(price=expected))[0])
 
 
+@pytest.mark.parametrize(
+    ("scale", "n_decimals", "text", "expected"),
+    [
+        (999, 0, "1.250", 1250),
+        (999, 0, "1,250", 1250),
+        (999, 2, "1,250", 1250),
+        (1, 3, "1,250", 1.25),
+        (999, 3, "99,125", None),
+    ],
+)
+def test_a_mark_that_training_never_met_is_read_by_its_values_or_refused(scale, n_decimals, text, expected, brief):
+    rows = helpers.clicks().assign(price=(scale * np.geomspace(0.05, 150, 600)).round(n_decimals))
+    model = autoctr.train(brief, rows, "model", quiet=True)
+    if expected is None:
+        with pytest.raises(autoctr.UserError, match="thousands or decimals"):
+            model.predict(rows[:1].assign(price=text))
+    else:
+        np.testing.assert_array_equal(*(model.encode(rows[:1].assign(price=price)) for price in (text, expected)))
+
+
 def test_a_single_value_stands_for_all_rows(model):
     rows = helpers.clicks(5).assign(country="US")
     np.testing.assert_array_equal(model.predict(rows.to_dict("list") | {"country": "US"}), model.predict(rows))

@@ -12,6 +12,7 @@ from autoctr.errors import UserError
 
 SCIENTIFIC = r"^-?\d(\.\d+[eE][-+]?|[eE]\+)\d{1,2}$"  # a bare 12e45 is a hexadecimal id
 GROUPED_DIGITS = r"^[$€£¥]?\s?-?[1-9]\d{0,2}([.,'’\s\x{202f}]?\d{3})*\s?[$€£¥]?$"
+GROUPING_BYTES = ".,' $€£¥’".encode()
 
 # As databases and libraries write them, letter for letter. Nobody means these as a value, unlike NA, none or ?.
 NULLS = frozenset(
@@ -84,6 +85,8 @@ def respelled(unseen: pa.Array, vocabulary: pa.ChunkedArray) -> pa.Array:
     if is_boolean({text.lower() for text in known}):
         sides = {spelling: text for text in known for spelling in (TRUE if text.lower() in TRUE else FALSE)}
         return pa.array([sides.get(text.lower(), text) for text in unseen.to_pylist()], unseen.type)
+    if not values.holds_any(unseen, GROUPING_BYTES):
+        return unseen
     return pc.if_else(values.matches(unseen, GROUPED_DIGITS), pc.replace_substring_regex(unseen, r"[^-\d]", ""), unseen)
 
 
@@ -91,14 +94,16 @@ def refuse_rounded(column: Column, is_unseen: np.ndarray, vocabulary: pa.Chunked
     """Unseen ids that are known ones but for their last digits. Ids that were rounded in training too still match."""
     if not is_unseen.any():
         return
-    magnitudes = _plain_numbers(column.texts)
-    if not (magnitudes[is_unseen] >= FLOAT32_EXACT).any():
+    may_be_float32 = len(is_unseen) >= MIN_IDS_FOR_FLOAT32 and _survive_float32(
+        _plain_numbers(column.spread(1000).texts)
+    )
+    if not may_be_float32 and not values.holds_any(column.texts, b".+"):
         return
+    magnitudes = _plain_numbers(column.texts)
     # The most that rounding can have moved each id.
-    error = np.zeros(len(magnitudes))
     is_float = values.matches(column.texts, r"\.|[eE]\+")
-    error = np.where(is_float & (magnitudes >= FLOAT64_EXACT), 1e-14 * magnitudes, error)  # R keeps 15 digits
-    if _survive_float32(magnitudes):
+    error = np.where(is_float & (magnitudes >= FLOAT64_EXACT), 1e-14 * magnitudes, 0)  # R keeps 15 digits
+    if may_be_float32:
         error = np.where(magnitudes >= FLOAT32_EXACT, 2.0**-23 * magnitudes, error)
     error = np.where(values.matches(column.texts, SPREADSHEET_ROUNDED), 5e-6 * magnitudes, error)
     if not error[is_unseen].any():

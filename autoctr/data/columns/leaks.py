@@ -12,10 +12,13 @@ from autoctr.data.columns.outcomes import Outcomes
 from autoctr.data.read import names
 from autoctr.data.read.column import Column
 
+NEGATIVE, POSITIVE = 0, 1
 MIN_ROWS = 20  # of each class
 MIN_ROWS_PER_VALUE = 5
 EXPLAINED_BY_VALUE = 0.95  # of the label's variance
 EXPLAINED_BY_THRESHOLD = 0.75  # a number with an AUC of .95 explains about half
+EXPLAINED_BY_NAMED_THRESHOLD = 0.25  # for a column that is named like an outcome
+PRIOR_ROWS = 0.1
 MIN_SURPRISE = 15  # minus the log of the chance of seeing this by luck
 ONE_SIDED_PRECISION, ONE_SIDED_RATIO = 0.9, 50  # such rows are nearly all positive, and far likelier among positives
 OUTCOME_ODDS = 2  # with a name that tells of an outcome, a far weaker tie is enough
@@ -46,35 +49,37 @@ HISTORY_WORDS = {
 }
 
 
-def find_leak(column: Column, row_numbers: np.ndarray | None, outcomes: Outcomes) -> str | None:
-    """How the column gives the label away on these training rows, if it does. `row_numbers` are its quantities."""
+def find_leak(column: Column, amounts: np.ndarray | None, outcomes: Outcomes) -> str | None:
+    """How the column gives the label away on these training rows, if it does. `amounts` are its texts as numbers."""
     is_outcome_name = _is_named_as_outcome(column.name)
     if outcomes.impressions is not None:
+        row_numbers = None if amounts is None else amounts[column.codes]
         return _leak_among_counts(row_numbers, outcomes.labels, outcomes.impressions, is_outcome_name)
-    labels = outcomes.labels > 0
-    if min(labels.sum(), (~labels).sum()) < MIN_ROWS:
+    # [texts, 2]: the negative and the positive rows that hold each text
+    tally = np.bincount(2 * column.codes.astype(np.intp) + outcomes.labels, minlength=2 * len(column.texts))
+    tally = tally.reshape(-1, 2)
+    total = tally.sum(0)
+    if total.min() < MIN_ROWS:
         return None
-    filled = ~values.is_missing(column.texts)[column.codes]
-    if _is_one_sided(filled, labels):
+    filled = total - tally[values.is_missing(column.texts)].sum(0)
+    if _is_nearly_all_positive(filled, total):
         return "it is filled almost only in positive rows"
-    if _is_one_sided(filled, ~labels) and filled.sum() > (~labels).sum() / 4 and not (filled & labels).any():
+    if not filled[POSITIVE] and filled[NEGATIVE] > total[NEGATIVE] / 4 and _surprise(filled, total) > MIN_SURPRISE:
         return "it is filled only in negative rows"
 
-    resting = np.bincount(column.codes[~labels]).argmax()
-    moved = column.codes != resting
+    resting = tally[:, NEGATIVE].argmax()
+    moved = total - tally[resting]
     rest = repr(column.texts[resting].as_py()[:30])
-    if _is_one_sided(moved, labels):
+    if _is_nearly_all_positive(moved, total):
         return f"it differs from {rest} almost only in positive rows"
-    if is_outcome_name and moved[~labels].mean() < 0.5 and _odds_differ(moved, labels):
+    if is_outcome_name and moved[NEGATIVE] < total[NEGATIVE] / 2 and _odds_differ(moved, total):
         return f"it is named like an outcome, and whether it is {rest} goes with the label"
 
-    frequent = np.where(column.counts()[column.codes] >= MIN_ROWS_PER_VALUE, column.codes.astype(np.int64) + 1, 0)
-    if _explained(frequent, labels.astype(float)) > EXPLAINED_BY_VALUE:
+    if _explained_by_value(tally) > EXPLAINED_BY_VALUE:
         return "its value alone tells the label"
-    if row_numbers is not None:
-        explained = _best_threshold(row_numbers, labels)
-        if explained > (EXPLAINED_BY_THRESHOLD / 3 if is_outcome_name else EXPLAINED_BY_THRESHOLD):
-            return "one threshold on it tells much of the label"
+    limit = EXPLAINED_BY_NAMED_THRESHOLD if is_outcome_name else EXPLAINED_BY_THRESHOLD
+    if amounts is not None and _explained_by_threshold(amounts, tally) > limit:
+        return "one threshold on it tells much of the label"
     return None
 
 
@@ -84,24 +89,24 @@ def _is_named_as_outcome(name: str) -> bool:
     return bool(tells_of_outcome) and not words & HISTORY_WORDS and not any(word.isdigit() for word in words)
 
 
-def _is_one_sided(marked: np.ndarray, side: np.ndarray) -> bool:
-    n_inside, n_outside = (marked & side).sum(), (marked & ~side).sum()
-    if not n_inside or n_inside < ONE_SIDED_PRECISION * marked.sum():
+def _is_nearly_all_positive(marked: np.ndarray, total: np.ndarray) -> bool:
+    """`marked` counts the negatives and positives among some rows, and `total` among all."""
+    if not marked[POSITIVE] or marked[POSITIVE] < ONE_SIDED_PRECISION * marked.sum():
         return False
-    is_far_likelier = n_inside / side.sum() > ONE_SIDED_RATIO * n_outside / (~side).sum()
-    return bool(is_far_likelier and _surprise(marked, side) > MIN_SURPRISE)
+    shares = marked / total
+    return bool(shares[POSITIVE] > ONE_SIDED_RATIO * shares[NEGATIVE] and _surprise(marked, total) > MIN_SURPRISE)
 
 
-def _odds_differ(marked: np.ndarray, labels: np.ndarray) -> bool:
-    (neither, only_label), (only_marked, both) = np.bincount(2 * marked + labels, minlength=4).reshape(2, 2) + 0.5
-    log_odds_ratio = np.log(both * neither / (only_label * only_marked))
-    return bool(abs(log_odds_ratio) > np.log(OUTCOME_ODDS) and _surprise(marked, labels) > MIN_SURPRISE / 2)
+def _odds_differ(marked: np.ndarray, total: np.ndarray) -> bool:
+    log_odds = np.log((marked + 0.5) / (total - marked + 0.5))
+    is_strong = abs(log_odds[POSITIVE] - log_odds[NEGATIVE]) > np.log(OUTCOME_ODDS)
+    return bool(is_strong and _surprise(marked, total) > MIN_SURPRISE / 2)
 
 
-def _surprise(marked: np.ndarray, side: np.ndarray) -> float:
-    """The log-likelihood that the two gain by being tied: half the statistic of a G-test."""
-    table = np.bincount(2 * marked + side, minlength=4).reshape(2, 2)
-    by_chance = np.outer(table.sum(1), table.sum(0)) / table.sum()
+def _surprise(marked: np.ndarray, total: np.ndarray) -> float:
+    """The log-likelihood gained by tying the mark to the label: half the statistic of a G-test."""
+    table = np.stack([marked, total - marked])
+    by_chance = np.outer(table.sum(1), total) / total.sum()
     seen = table > 0
     return float(table[seen] @ np.log(table[seen] / by_chance[seen]))
 
@@ -123,16 +128,24 @@ def _leak_among_counts(
     return None
 
 
-def _explained(keys: np.ndarray, labels: np.ndarray) -> float:
-    """The share of the label's variance that the keys' click rates explain on rows that they weren't taken from."""
-    counts, positives = np.bincount(keys), np.bincount(keys, labels)
-    rates = (positives[keys] - labels + 0.1 * labels.mean()) / (counts[keys] - 0.9)
-    return float(1 - np.mean((labels - rates) ** 2) / labels.var())
+def _explained_by_value(tally: np.ndarray) -> float:
+    """The share of the label's variance that each value's click rate explains, each row being left out of its own."""
+    is_frequent = tally.sum(1) >= MIN_ROWS_PER_VALUE
+    negatives, positives = np.vstack([tally[is_frequent], tally[~is_frequent].sum(0)]).T
+    n_rows = tally.sum()
+    rate = positives.sum() / n_rows
+    n_others = negatives + positives - 1 + PRIOR_ROWS
+    for_negative = (positives + PRIOR_ROWS * rate) / n_others
+    for_positive = for_negative - 1 / n_others
+    squared_error = negatives @ for_negative**2 + positives @ (1 - for_positive) ** 2
+    return float(1 - squared_error / (n_rows * rate * (1 - rate)))
 
 
-def _best_threshold(row_numbers: np.ndarray, labels: np.ndarray) -> float:
+def _explained_by_threshold(amounts: np.ndarray, tally: np.ndarray) -> float:
     """The share of the label's variance that the best cut explains."""
-    ranks, distinct = pd.factorize(row_numbers, sort=True, use_na_sentinel=False)
-    n_below = np.bincount(ranks).cumsum()[:-1]
-    excess = np.bincount(ranks, labels - labels.mean(), len(distinct)).cumsum()[:-1]
-    return float((excess**2 / (n_below * (len(labels) - n_below)) / labels.var()).max(initial=0))
+    ranks = np.unique(amounts, return_inverse=True)[1]
+    n_rows = tally.sum()
+    rate = tally[:, POSITIVE].sum() / n_rows
+    n_below = np.bincount(ranks, tally.sum(1)).cumsum()[:-1]
+    excess = np.bincount(ranks, tally[:, POSITIVE]).cumsum()[:-1] - rate * n_below
+    return float((excess**2 / (n_below * (n_rows - n_below) * rate * (1 - rate))).max(initial=0))

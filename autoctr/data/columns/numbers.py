@@ -18,6 +18,7 @@ GROUPED_BY_COMMAS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 GROUPED_BY_POINTS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
 DECIMAL_COMMA = r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?$"
 TWO_READINGS = r"^[-+]?[1-9]\d{{0,2}}[{}]\d{{3}}$"  # 1,250 or 1.250
+_EMPTY, _NULL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,10 @@ def parse(texts: pa.Array, decimal_mark: DecimalMark | None = None) -> np.ndarra
     """Each text as a float, or NaN. The decimal mark only matters for 1,250 and 1.250, which have two readings."""
     if decimal_mark != ",":
         try:
-            return pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.float64()).to_numpy(False, writable=True)
+            filled = pc.if_else(pc.equal(texts, _EMPTY), _NULL, texts)
+            if len(filled) > 100:
+                filled[:100].cast(pa.float64())  # Arrow is slow to fail, as it describes each failure
+            return filled.cast(pa.float64()).to_numpy(False, writable=True)
         except pa.ArrowInvalid:
             pass
     bare = _bare(texts)
@@ -102,8 +106,9 @@ def _points_group(texts: pa.Array) -> bool:
     dotted = texts.filter(values.matches(texts, r"\."))
     if not len(dotted) or not values.matches(dotted, GROUPED_BY_POINTS).all():
         return False
-    pads_with_zeros = values.matches(dotted, "0$").any() and values.matches(texts, r"^-?[1-9]\d{1,2}$").any()
-    return bool(pads_with_zeros or values.matches(dotted, r"\..*\.").any())
+    never_drops_zeros = values.matches(dotted, "0$").any() or len(dotted) >= 50  # a tenth of fractions end in one
+    has_bare_numbers = values.matches(texts, r"^-?[1-9]\d{1,2}$").any()
+    return bool((never_drops_zeros and has_bare_numbers) or values.matches(dotted, r"\..*\.").any())
 
 
 def _bare(texts: pa.Array) -> pa.Array:

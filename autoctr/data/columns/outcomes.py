@@ -39,6 +39,8 @@ class Outcomes:
                 f"Data row {row + 1:,} has {n_clicks[row]:g} in {target.column!r} but only {n_shown[row]:g} in "
                 f"{impressions!r}. Mend the rows with more clicks than impressions."
             )
+        if len(n_shown) > 10 and np.isclose(2 * n_shown.max(), n_shown.sum(dtype=float), rtol=1e-6):
+            raise UserError(f"Data row {n_shown.argmax() + 1:,} holds the totals of all the others. Remove it.")
         rates = np.divide(n_clicks, n_shown, out=np.zeros_like(n_clicks), where=n_shown > 0)
         return cls(rates, n_shown if weights is None else n_shown * weights, n_shown)
 
@@ -86,7 +88,7 @@ def find_counts(table: Table, label_column: str | None, impressions: str | None)
         return None
     n_clicks, n_shown = (numbers.parse(table.column(name).texts) for name in (clicks, shown))
     is_named_as_count = bool(set(names.words(clicks)) & {"clicks", *COUNT_WORDS})
-    holds_counts = (n_clicks > 1).any() and len(n_clicks) > 2
+    holds_counts = (n_clicks > 1).sum() >= 2  # one such value may be a fault in a plain label
     return (clicks, shown) if (n_shown > 1).any() and (is_named_as_count or holds_counts) else None
 
 

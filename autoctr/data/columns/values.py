@@ -1,6 +1,7 @@
 """What all readings of a column's distinct texts share: patterns, missing values and stray cells."""
 
 import logging
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,12 @@ def matches(texts: pa.Array, pattern: str) -> np.ndarray:
 
 
 def is_among(texts: pa.Array, spellings: frozenset[str]) -> np.ndarray:
-    return pc.is_in(texts, pa.array(spellings, texts.type)).to_numpy(zero_copy_only=False)
+    return pc.is_in(texts, _as_array(spellings)).to_numpy(zero_copy_only=False)
+
+
+@cache
+def _as_array(spellings: frozenset[str]) -> pa.Array:
+    return pa.array(spellings, pa.large_string())
 
 
 def holds_any(texts: pa.Array, marks: bytes) -> bool:

@@ -55,7 +55,8 @@ class Categorical(Encoder):
                 rows = tables.find(self.key, respelled)
                 found[unknown] = np.where(rows < 0, UNSEEN, rows + FIRST_ID)
             found[unknown[values.is_missing(unknown_texts)]] = MISSING
-        return found.astype(next(t for t in (np.int8, np.int16, np.int32) if self.n_ids() <= np.iinfo(t).max))
+        n_ids = FIRST_ID + len(tables[self.key])
+        return found.astype(np.int8 if n_ids < 2**7 else np.int16 if n_ids < 2**15 else np.int32)
 
 
 class Multi(Categorical):

@@ -4,13 +4,14 @@ It is forward selection for a logistic regression on leave-one-out statistics, j
 """
 
 import heapq
+import math
 from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
 
 from autoctr.data.encode.channels import Channels
-from autoctr.data.encode.statistics import KEY_BITS, Folds, Part
+from autoctr.data.encode.statistics import Folds, Part
 
 SAMPLE_ROWS = 200_000
 MAX_PARTS = 14
@@ -39,8 +40,14 @@ def choose(
     for index in shortlist:
         fit.add(codes[index])
 
+    sizes = [int(column.max()) + 1 for column in codes]
+
     def keys(members: tuple[int, ...]) -> np.ndarray:
-        packed = sum(codes[index] << KEY_BITS * place for place, index in enumerate(members))
+        packed = codes[members[0]]
+        for index in members[1:]:
+            packed = packed * sizes[index] + codes[index]
+        if math.prod(sizes[index] for index in members) <= len(packed):  # few enough to count without renumbering
+            return packed
         return pa.array(packed).dictionary_encode().indices.to_numpy().astype(np.intp)
 
     def reads_each_once(members: tuple[int, ...]) -> bool:

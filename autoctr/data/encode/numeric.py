@@ -1,5 +1,6 @@
 """Encoders of quantities: numbers, times, the time between two dates, and lists of numbers."""
 
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -41,7 +42,6 @@ class Scaled(Encoder):
 class Numeric(Scaled):
     kind: Literal["numeric"] = "numeric"
     decimal_mark: numbers.DecimalMark | None = None  # None if the training rows had only plain numbers
-    is_whole: bool = False
     keeps_text: bool = False  # another encoder reads what is no number as an id
 
     @classmethod
@@ -54,7 +54,6 @@ class Numeric(Scaled):
             key=key,
             column=column.name,
             decimal_mark=decimal_mark,
-            is_whole=not (amounts[np.isfinite(amounts)] % 1).any(),
             keeps_text=spec.is_read_both_ways,
             **_fit_scale(amounts, column.counts()),
         )
@@ -63,21 +62,36 @@ class Numeric(Scaled):
         column = columns[self.column]
         amounts = numbers.parse(column.texts, self.decimal_mark)
         if self.decimal_mark is None:
-            amounts = self._nearer_reading(column, amounts)
+            amounts = self._resolved(column, amounts)
         if not self.keeps_text:
             values.mention_strays(column, amounts, "a number")
-        if not self.is_whole:
+        if self._n_decimals:
             numbers.mention_other_mark(column, self.decimal_mark)
         return self._quantise(amounts, column.codes)
 
-    def _nearer_reading(self, column: Column, amounts: np.ndarray) -> np.ndarray:
-        """Training never met 1,250, nor among whole numbers 1.250. Its two readings are far apart: take the usual."""
-        is_doubtful = numbers.doubtful(column.texts, ".," if self.is_whole else ",")
+    @cached_property
+    def _n_decimals(self) -> int:
+        """That the training values have, up to 3. An edge lies halfway between two of them."""
+        sums = np.array([*(2 * np.array(self.edges).clip(-1e9, 1e9)), self.low % 1, self.high % 1])
+        return next((n for n in range(3) if np.allclose(sums.round(n), sums, rtol=0, atol=1e-6)), 3)
+
+    def _resolved(self, column: Column, amounts: np.ndarray) -> np.ndarray:
+        """Training never met 1,250, nor among whole numbers 1.250. Its values must tell which reading is meant."""
+        is_doubtful = numbers.doubtful(column.texts, "," if self._n_decimals else ".,")
         if not is_doubtful.any():
             return amounts
-        other = numbers.parse(column.texts, ",")
-        is_nearer = np.abs(_signed_log(other) - self.mean) < np.abs(_signed_log(amounts) - self.mean)
-        return np.where(is_doubtful & is_nearer, other, amounts)
+        readings = np.stack([amounts, numbers.parse(column.texts, ",")])
+        small, large = np.take_along_axis(readings, np.abs(readings).argsort(0), 0)
+        small_fits, large_fits = ((self.low <= reading) & (reading <= self.high) for reading in (small, large))
+        if self._n_decimals == 3 and (unsure := is_doubtful & small_fits & large_fits).any():
+            raise UserError(
+                f"Column {column.name!r} holds {column.example(unsure)}, where the comma may mark thousands or "
+                "decimals. Save the numbers as in training, with a decimal point and no thousands separator."
+            )
+        # Three decimals are odd where training had fewer, so there the large reading may overshoot a little.
+        reach = max(abs(self.low), abs(self.high)) * (1 if self._n_decimals == 3 else 10)
+        is_small = np.abs(large) > reach
+        return np.where(is_doubtful, np.where(is_small, small, large), amounts)
 
 
 class Datetime(Scaled):

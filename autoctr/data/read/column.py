@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -65,19 +66,29 @@ class Column:
         return len(self.codes)
 
     def counts(self) -> np.ndarray:
-        return np.bincount(self.codes, minlength=len(self.texts))
+        """How many rows hold each text. The array is shared, so it is read-only."""
+        return self._counts
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        counts = np.bincount(self.codes, minlength=len(self.texts))
+        counts.flags.writeable = False
+        return counts
 
     def spread(self, limit: int) -> "Column":
         """Up to `limit` of the texts, from all over the column, in one row each."""
-        picked = np.linspace(0, len(self.texts) - 1, min(len(self.texts), limit)).astype(int)
-        return Column(self.name, self.texts.take(picked), np.arange(len(picked)))
+        texts = self.texts
+        if len(texts) > limit:
+            texts = texts.take(np.linspace(0, len(texts) - 1, limit).astype(int))
+        return Column(self.name, texts, np.arange(len(texts)))
 
     def select(self, rows: np.ndarray | slice) -> "Column":
         """These rows alone, with no trace of the texts that only other rows hold."""
-        codes = self.codes[rows]
-        used = np.zeros(len(self.texts), bool)
-        used[codes] = True
-        return Column(self.name, self.texts.filter(used), (np.cumsum(used, dtype=np.int32) - 1).take(codes))
+        chosen = Column(self.name, self.texts, self.codes[rows] if isinstance(rows, slice) else self.codes.take(rows))
+        used = chosen.counts() > 0
+        if used.all():
+            return chosen
+        return Column(self.name, self.texts.filter(used), (np.cumsum(used, dtype=np.int32) - 1).take(chosen.codes))
 
     def merged_by(self, texts: pa.Array) -> "Column":
         """The column with its texts rewritten, and those that became equal merged."""

@@ -25,6 +25,7 @@ BLOCKS_PER_BATCH = 8
 MAX_TITLE_ROWS = 10
 BYTE_ORDER_MARK_AND_QUOTE = '\ufeff"'  # in the middle of a file, the mark hides a first quote from the parser
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
+TOTALS = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
@@ -56,6 +57,8 @@ def read(path: Path, head: list[str], hints: Hints) -> Iterator[pa.RecordBatch]:
         batch = pa.concat_batches(blocks)
         _refuse_open_quotes(batch, layout)
         batch = _without_repeated_headers(batch, layout)
+        if len(batch) and TOTALS.fullmatch(batch.columns[0][-1].as_py()):
+            log.warning("%s seems to end in a row of totals, which is read like any other. Remove it.", path)
         blank = _blank_rows(batch)
         if blank.any():
             fate = "They get scores too" if hints.keeps_blank_rows else "They are skipped"

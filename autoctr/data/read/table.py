@@ -19,6 +19,7 @@ from autoctr.errors import UserError
 
 MAX_ROWS = 2**31 - 1
 IN_MEMORY_BYTES = 1 << 30
+SMALL_CELLS = 100_000_000  # up to here, a column that was put together is kept for its next use
 ROWS_IN_FLIGHT = 1 << 25  # bounds memory: fewer columns are worked on at once as they get longer
 
 Item = TypeVar("Item")
@@ -37,6 +38,8 @@ class Table:
         self._lock = threading.Lock()
         self._chunk_rows: list[int] = []
         self._chunks: dict[str, dict[int, tuple[int, int, int]]] = {}  # name → chunk → offset and two sizes
+        self._n_bytes = 0
+        self._whole_columns: dict[str, Column] = {}
 
     @property
     def names(self) -> list[str]:
@@ -44,6 +47,7 @@ class Table:
 
     def append(self, source: Source, needed: Collection[str] | None = None) -> np.ndarray:
         """Add the source's rows and return their numbers. By default all its columns are kept."""
+        self._whole_columns.clear()
         start, aligner = self.n_rows, source.aligner()
         first_origin: str | None = None
         with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -69,10 +73,17 @@ class Table:
         return np.arange(start, self.n_rows, dtype=np.int32)
 
     def column(self, name: str) -> Column:
-        return Column.concatenate([self._load(name, chunk) for chunk in range(len(self._chunk_rows))])
+        column = self._whole_columns.get(name)
+        if column is None:
+            column = Column.concatenate([self._load(name, chunk) for chunk in range(len(self._chunk_rows))])
+            if self._is_small:
+                self._whole_columns[name] = column
+        return column
 
     def sample(self, name: str, rows: np.ndarray) -> Column:
         """Some rows of a column, in ascending order, without merging the texts of all the others."""
+        if self._is_small:
+            return self.column(name) if len(rows) == self.n_rows else self.column(name).select(rows)
         starts = np.cumsum([0, *self._chunk_rows])
         by_chunk = enumerate(np.split(rows, np.searchsorted(rows, starts[1:-1])))
         return Column.concatenate([self._load(name, i).select(part - starts[i]) for i, part in by_chunk if len(part)])
@@ -84,6 +95,11 @@ class Table:
 
     def close(self) -> None:
         self._scratch.close()
+        self._whole_columns.clear()
+
+    @property
+    def _is_small(self) -> bool:
+        return self.n_rows * len(self._chunks) <= SMALL_CELLS and self._n_bytes <= IN_MEMORY_BYTES
 
     def _check_positions(self, batch: Batch) -> None:
         """Without a header, a part with fewer columns would shift them all."""
@@ -112,6 +128,7 @@ class Table:
         with self._lock:
             offset = self._scratch.seek(0, os.SEEK_END)
             self._chunks[name][len(self._chunk_rows)] = offset, self._scratch.write(texts), self._scratch.write(codes)
+            self._n_bytes = self._scratch.tell()
 
     def _load(self, name: str, chunk: int) -> Column:
         if chunk not in self._chunks[name]:

@@ -8,6 +8,7 @@ from autoctr.data.read.table import Table
 from autoctr.data.split.survey import Key, Survey
 
 PROBE_ROWS = 200_000
+MAX_PACKED = 2**32  # columns are packed into one number until the next could overflow it
 MAX_CHANCE = 0.01  # of so many equal rows, were the columns independent
 MIN_EXPECTED_DISAGREEMENTS = 10  # with fewer, agreement shows nothing
 MAX_DISAGREEMENT = 0.25  # as a share of what separate events would show
@@ -48,11 +49,15 @@ def _is_row_id(key: Key) -> bool:
 
 def _equal_rows(table: Table, columns: list[str], rows: np.ndarray, by_chance: float) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have more equals than chance explains, and a number for each such family."""
-    families = np.zeros(len(rows), np.int64)
+    families, n_families = np.zeros(len(rows), np.int64), 1
     for name in columns:
         column = table.sample(name, rows)
-        pairs = pa.array(families * len(column.texts) + column.codes)
-        families = pairs.dictionary_encode().indices.to_numpy().astype(np.int64)
+        families = families * len(column.texts) + column.codes
+        n_families *= len(column.texts)
+        if n_families < MAX_PACKED and name != columns[-1]:
+            continue
+        renumbered = pa.array(families).dictionary_encode()
+        families, n_families = renumbered.indices.to_numpy().astype(np.int64), len(renumbered.dictionary)
         has_equal = np.bincount(families)[families] > 1
         rows, families = rows[has_equal], families[has_equal]
         if not len(rows):
