@@ -17,7 +17,7 @@ from autoctr.data.read.batch import Hints
 from autoctr.data.read.column import Column
 from autoctr.data.read.source import Rows, Source, open_source
 from autoctr.data.read.table import OnProgress, Table
-from autoctr.data.split.plan import HELD_OUT_ROLES, Split, Structure, split
+from autoctr.data.split.plan import HELD_OUT_ROLES, Split, Structure, refuse_earlier_parts, split
 from autoctr.data.split.survey import Survey
 from autoctr.errors import UserError
 
@@ -83,17 +83,21 @@ def read_log(
     target, given = _find_label(table, given)
     held_out = _labelled_parts(request, table, target)
     cut_roles = cut_roles or [role for role in HELD_OUT_ROLES if role not in held_out]
-    given = given.replace(gives_all_parts=not cut_roles)
     parts = [_read_outcomes(table, "train", given_rows["train"], target, given)]
 
     on_progress("Looking for the event time and for requests")
     others = [name for name in table.names if name not in (target.column, given.weight, given.impressions)]
-    structure = Structure.of(table, Survey.of(table, given_rows["train"], others), parts[0].labels, given)
-    unneeded = set(given.ignore) - {structure.event_time if given.time else None, given.group}
+    survey = Survey.of(table, given_rows["train"], others)
+    structure = Structure.of(table, survey, parts[0].labels, given, will_cut=bool(cut_roles))
+
+    from_one_folder = {name for name in table.partitions if len(table.column(name).texts) == 1}
+    unneeded = {*given.ignore, *from_one_folder} - {given.time, given.group}
     for role, source in held_out.items():
         given_rows[role] = table.append(source, [name for name in table.names if name not in unneeded])
         parts.append(_read_outcomes(table, role, given_rows[role], target, given))
     found = Outcomes.concatenate(parts)
+    if request.overrides.time:
+        refuse_earlier_parts(table, structure, given_rows)
     parted = split(table, structure, found.labels, given_rows, cut_roles, given, request.seed)
     for role, rows in parted.rows.items():
         by_time = f"They were cut by {parted.time!r}. Pass --shuffle, or more rows."
@@ -122,8 +126,7 @@ def read_log(
 
 def _find_label(table: Table, given: Overrides) -> tuple[Label, Overrides]:
     """The label, and the overrides with the impressions that it counts clicks among."""
-    is_settled = given.schema_file is not None and given.impressions is None
-    if counts := None if is_settled else outcomes.find_counts(table, given.label, given.impressions):
+    if counts := outcomes.find_counts(table, given):
         name, given = counts[0], given.replace(impressions=counts[1])
         reason = f"it counts the clicks among {given.impressions!r}"
     else:

@@ -61,7 +61,7 @@ def _resume(folder: StudyFolder, request: SearchRequest, space: Space, on_event:
         folder.verify_data()
     except UserError:
         on_event(Notice(f"Encoding the rows again, as {folder.data} is missing or damaged"))
-        as_before = Overrides(schema_file=manifest.reading, ignore=data.overrides.ignore)
+        as_before = data.overrides.replace(schema_file=manifest.reading)
         log = read_log(data.with_changes(as_before, data.seed), on_event)
         _refuse_changes(folder, _changed_keys(manifest.data.rows, Provenance.of(data, log).rows, "rows"))
         remove(folder.data)

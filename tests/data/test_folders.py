@@ -36,6 +36,11 @@ def test_partition_folders_are_columns(model):
         np.testing.assert_allclose(model.predict(one_part), model.predict(rows.query("country == 'NA'")), atol=1e-6)
 
 
+def test_one_partition_can_be_tested_on_a_plain_file():
+    write("log/dt=2024-01-01/0.csv", ROWS[:500].rename(columns={"click": "bought"}))
+    assert autoctr.inspect("log", test=ROWS[500:].rename(columns={"click": "bought"})).rows["test"] == 100
+
+
 def test_parts_of_any_name_are_read():
     for index, name in enumerate(["1.csv", "2.json", "3.parquet", "4.dat", "5.csv.gz", "more/000006_0"]):
         write(f"log/{name}", ROWS[100 * index : 100 * index + 100])

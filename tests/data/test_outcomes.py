@@ -74,6 +74,14 @@ def test_counts_beside_a_label_are_features():
     assert {"impressions", "num_clicks"} <= set(autoctr.inspect(rows).reading.features)
 
 
+def test_impressions_that_a_flag_names_are_not_counts():
+    rows = ROWS.rename(columns={"click": "clicks"}).assign(impressions=RNG.integers(1, 9, N))
+    found = [
+        autoctr.inspect(rows, **{flag: "impressions"}).reading.impressions for flag in ("weight", "numeric", "keep")
+    ]
+    assert found == [None, None, "impressions"]
+
+
 def test_a_reports_own_rates_are_outcomes():
     rows = TOTALS.assign(x=TOTALS["clicks"] / TOTALS["impressions"], conversions=RNG.binomial(TOTALS["clicks"], 0.2))
     assert list(autoctr.inspect(rows).leaks) == ["x", "conversions"]

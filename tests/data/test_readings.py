@@ -63,7 +63,7 @@ def test_a_number_with_a_name_like_a_time_is_a_number():
 
 
 SPELLINGS = {
-    **{mark: mark.join for mark in ("|", "^", ";", ",", " ", ", ")},
+    **{mark: mark.join for mark in ("|", "^", ";", ",", " ", ", ", "\t", "#", "\x02")},
     "JSON": lambda items: f"[{', '.join(items)}]",
     "quoted": lambda items: str(list(items)),
     "NumPy": lambda items: f"[ {'  '.join(items)}]",

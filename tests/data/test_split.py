@@ -7,6 +7,7 @@ import pytest
 import autoctr
 from autoctr.data.columns.schema import Overrides
 from autoctr.data.log import DataRequest, read_log
+from autoctr.data.split import survey
 from benchmarks.trials import encoded
 from tests import helpers
 
@@ -158,6 +159,13 @@ def test_a_moment_of_one_user_is_a_page():
 def test_a_file_sorted_by_user_is_not_split_by_user(name):
     rows = ROWS.drop(columns="ts").sort_values("a").rename(columns={"a": name})
     assert len(straddlers(parts(rows), [name])) > 90
+
+
+def test_an_id_is_no_request_just_because_the_survey_saw_each_value_at_one_moment(monkeypatch):
+    monkeypatch.setattr(survey, "N_STRETCHES", 2)
+    monkeypatch.setattr(survey, "STRETCH_ROWS", 300)
+    rows = PAGES.drop(columns="request_id").assign(ts=AT, x=np.arange(N) // 6 % 150)
+    assert autoctr.inspect(rows).reading.requests == ()
 
 
 @pytest.mark.parametrize("n_rows", [300, 30_000])

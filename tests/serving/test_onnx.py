@@ -41,7 +41,14 @@ def channels_by_the_manual(row, folder):
             ids = [0 if not item else known.index(item) + 2 if item in known else 1 for item in items]
             channels[f"{key}.id"] = ids + [-1] * (e.get("width", 1) - len(ids))
             continue
-        x = cell.timestamp() if e["kind"] == "datetime" else cell
+        if e["kind"] == "vector":
+            for i, (x, mean, deviation) in enumerate(zip(cell, e["means"], e["deviations"])):
+                channels[f"{key}.value{i}"] = [round(4096 * (x - mean) / deviation)]
+            channels[f"{key}.bin"] = [1]
+            continue
+        x = cell if e["kind"] == "numeric" else cell.timestamp()
+        if e["kind"] == "elapsed":
+            x = row[e["event_column"]].timestamp() - x
         clipped = min(max(x, e["low"]), e["high"])
         channels[f"{key}.bin"] = [1 + sum(edge <= x for edge in e["edges"])]
         channels[f"{key}.value"] = [
@@ -59,12 +66,16 @@ def channels_by_the_manual(row, folder):
 
 
 def test_the_encoders_can_be_read_from_the_manual_alone(brief):
-    rows = helpers.clicks(3000)
+    def widened(rows):
+        signup = pd.Timestamp("2020-01-01") + pd.to_timedelta(rows["user_id"], "D")
+        return rows.assign(signup=signup, vector=[[price / 7, 0.5] for price in rows["price"]])
+
+    rows, new = widened(helpers.clicks(3000)), widened(NEW[:25])
     rows["click"] = np.where((rows["user_id"] % 2 == 0) == (rows["country"] == "US"), rows["click"], 0)
     model = autoctr.train(brief, rows, "model", onnx=True, quiet=True)
     assert "parts" in (index := Path("model/encoders/encoders.json").read_text()) and index.count('"channel"') > 2
     order, codes = dict.fromkeys(json.loads(Path("model/inputs.json").read_text())["codes"]), []
-    for _, row in NEW[:25].iterrows():
+    for _, row in new.iterrows():
         channels = channels_by_the_manual(row, Path("model/encoders"))
         codes.append([code for name in order for code in channels[name]])
-    np.testing.assert_allclose(run_onnx(np.array(codes, np.int32)), model.predict(NEW[:25]), atol=1e-5)
+    np.testing.assert_allclose(run_onnx(np.array(codes, np.int32)), model.predict(new), atol=1e-5)

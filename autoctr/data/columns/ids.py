@@ -1,5 +1,6 @@
 """Reading texts as ids, with one spelling for each."""
 
+import logging
 from decimal import Decimal
 
 import numpy as np
@@ -7,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from autoctr.data.columns import numbers, values
-from autoctr.data.read.column import NO_VALUE, Column, plain_floats
+from autoctr.data.read.column import Column, plain_floats
 from autoctr.errors import UserError
 
 SCIENTIFIC = r"^-?\d(\.\d+[eE][-+]?|[eE]\+)\d{1,2}$"  # a bare 12e45 is a hexadecimal id
@@ -18,12 +19,16 @@ GROUPING_BYTES = ".,' $€£¥’".encode()
 NULLS = frozenset(
     {"", "\\N", "NULL", "null", "Null", "(null)", "None", "NaN", "nan", "<NA>", "NaT", "N/A", "n/a", "#N/A"}
 )
+LONGEST_NULL = len("#VALUE!")
 TRUE = frozenset({"1", "true", "t", "yes", "y"})
 FALSE = frozenset({"0", "false", "f", "no", "n"})
 
 FLOAT64_EXACT, FLOAT32_EXACT = 2**53, 2**24  # above these, a float skips whole numbers
+AS_FLOAT = r"\.|[eE]\+"
 SPREADSHEET_ROUNDED = r"^\s*\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)\s*$"  # what Excel saves for 12 digits or more
 MIN_IDS_FOR_FLOAT32 = 30  # an exact id survives float32 at most half of the time, so 30 don't do so by chance
+
+log = logging.getLogger(__name__)
 
 
 def as_ids(texts: pa.Array) -> pa.Array:
@@ -53,7 +58,7 @@ def counts_without_synonyms(ids: pa.Array, counts: np.ndarray) -> np.ndarray:
     is_null = values.is_among(ids, NULLS)
     has_nulls = counts[is_null].any()
     counts = np.where(is_null, 0, counts)
-    may_be_null = pc.binary_length(ids).to_numpy() <= max(map(len, NO_VALUE))
+    may_be_null = pc.binary_length(ids).to_numpy() <= LONGEST_NULL
     may_be_null[may_be_null] = values.is_missing(ids.filter(may_be_null))
     others = np.flatnonzero((counts > 0) & ~may_be_null)
     spellings = pc.ascii_lower(ids.take(others[:100]))
@@ -90,6 +95,18 @@ def respelled(unseen: pa.Array, vocabulary: pa.ChunkedArray) -> pa.Array:
     return pc.if_else(values.matches(unseen, GROUPED_DIGITS), pc.replace_substring_regex(unseen, r"[^-\d]", ""), unseen)
 
 
+def mention_rounded(column: Column) -> None:
+    """In training they still tell most values apart, and public logs come so. But exact ids won't match them."""
+    if not values.holds_any(column.texts, b".+"):
+        return
+    sample = column.spread(1000).texts
+    if (_plain_numbers(sample)[values.matches(sample, AS_FLOAT)] >= FLOAT64_EXACT).any():
+        log.warning(
+            "Column %r holds ids that were rounded to floating-point numbers. Rows with exact ids won't match them.",
+            column.name,
+        )
+
+
 def refuse_rounded(column: Column, is_unseen: np.ndarray, vocabulary: pa.ChunkedArray) -> None:
     """Unseen ids that are known ones but for their last digits. Ids that were rounded in training too still match."""
     if not is_unseen.any():
@@ -101,7 +118,7 @@ def refuse_rounded(column: Column, is_unseen: np.ndarray, vocabulary: pa.Chunked
         return
     magnitudes = _plain_numbers(column.texts)
     # The most that rounding can have moved each id.
-    is_float = values.matches(column.texts, r"\.|[eE]\+")
+    is_float = values.matches(column.texts, AS_FLOAT)
     error = np.where(is_float & (magnitudes >= FLOAT64_EXACT), 1e-14 * magnitudes, 0)  # R keeps 15 digits
     if may_be_float32:
         error = np.where(magnitudes >= FLOAT32_EXACT, 2.0**-23 * magnitudes, error)

@@ -30,7 +30,7 @@ def find_column(table: Table) -> tuple[str, str]:
     candidates = [name for name in named if name in pairs]
     if len(candidates) == 1:
         return candidates[0], "its name"
-    first, last = table.names[0], (table.headerless or table.names)[-1]
+    first, last = table.names[0], [name for name in table.names if name not in table.partitions][-1]
     if not named and first in pairs and table.headerless and pairs[first] <= YES | NO:
         return first, "the first column of a file with no header, with two values"
     flags = {name for name, classes in pairs.items() if classes <= YES | NO}

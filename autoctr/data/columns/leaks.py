@@ -24,25 +24,16 @@ ONE_SIDED_PRECISION, ONE_SIDED_RATIO = 0.9, 50  # such rows are nearly all posit
 OUTCOME_ODDS = 2  # with a name that tells of an outcome, a far weaker tie is enough
 SAME_RANKS, SIMILAR_RANKS = 0.98, 0.3  # correlations with the click rate of aggregated rows
 
-OUTCOME_STEMS = (
-    "click",
-    "conver",
-    "purchas",
-    "bought",
-    "install",
-    "revenue",
-    "dwell",
-    "scroll",
-    "ctr",
-    "spend",
-    "cost",
-)
+OUTCOME_STEMS = ("conver", "purchas", "bought", "install", "revenue", "dwell", "scroll")
+REPORT_WORDS = {"ctr", "cvr", "cost", "spend"}  # outcomes in a report of counts, but on one impression mostly history
 OUTCOME_WORDS = {
+    *("click", "clicked", "clicks"),
     *("like", "liked", "likes", "follow", "followed", "comment", "commented", "comments", "share", "shared", "shares"),
     *("forward", "hate", "dislike", "collect", "favorite", "favourite", "cart", "buy", "order", "ordered", "orders"),
     *("skip", "skipped", "bounce", "bounced", "finish", "finished", "play", "played", "watch", "watched", "read"),
 }
 HISTORY_WORDS = {
+    *("p", "prob", "probability", "propensity", "affinity", "expected", "est", "estimated"),
     *("prev", "previous", "prior", "past", "last", "hist", "history", "historical", "before", "since", "ago", "ever"),
     *("recent", "lifetime", "avg", "mean", "total", "num", "n", "count", "cnt", "rate", "pred", "predicted", "score"),
     *("user", "item", "ad", "video", "author", "d", "day", "days", "week", "month", "ids", "seq", "sequence", "list"),
@@ -54,7 +45,12 @@ def find_leak(column: Column, amounts: np.ndarray | None, outcomes: Outcomes) ->
     is_outcome_name = _is_named_as_outcome(column.name)
     if outcomes.impressions is not None:
         row_numbers = None if amounts is None else amounts[column.codes]
-        return _leak_among_counts(row_numbers, outcomes.labels, outcomes.impressions, is_outcome_name)
+        return _leak_among_counts(
+            row_numbers,
+            outcomes.labels,
+            outcomes.impressions,
+            is_outcome_name or names.key(column.name) in REPORT_WORDS,
+        )
     # [texts, 2]: the negative and the positive rows that hold each text
     tally = np.bincount(2 * column.codes.astype(np.intp) + outcomes.labels, minlength=2 * len(column.texts))
     tally = tally.reshape(-1, 2)

@@ -9,7 +9,7 @@ from autoctr.data.read.column import LIST_SEPARATOR, Column
 from autoctr.errors import UserError
 
 MAX_LENGTH = 10_000
-SEPARATORS = "|^;, "
+SEPARATORS = "|^\x02;\t,# "  # Hive writes \x02
 USUAL_SEPARATOR = "|"
 SAMPLE_TEXTS = 5000
 MIN_SHARE_SPLIT = 0.05  # of the distinct texts must have a mark for it to be a separator
@@ -24,7 +24,7 @@ ONE_NUMBER = {
 
 def find_separator(column: Column) -> str | None:
     """What separates the items, or None if the column holds no lists."""
-    if values.holds_any(column.texts, LIST_SEPARATOR.encode()) and values.matches(column.texts, LIST_SEPARATOR).any():
+    if values.holds_any(column.texts, LIST_SEPARATOR.encode()) and holds(column.texts, LIST_SEPARATOR):
         return USUAL_SEPARATOR  # typed lists need none
     texts = pc.utf8_trim_whitespace(column.spread(SAMPLE_TEXTS).texts)
     if not values.holds_any(texts, f"[{SEPARATORS}".encode()):
@@ -39,8 +39,8 @@ def find_separator(column: Column) -> str | None:
     return next((mark for mark in SEPARATORS if _separates(mark, texts, column)), None)
 
 
-def uses(column: Column, separator: str) -> bool:
-    return bool(pc.any(pc.match_substring(column.spread(SAMPLE_TEXTS).texts, separator)).as_py())
+def holds(texts: pa.Array, mark: str) -> bool:
+    return bool(pc.any(pc.match_substring(texts, mark)).as_py())
 
 
 def commonest_mark(column: Column) -> str:
@@ -53,7 +53,8 @@ def split(column: Column, separators: list[str], verbatim: bool = False) -> tupl
     """The ids in all the texts, in order, and for each the text that it came from."""
     texts = _unbracketed(column.texts, verbatim)
     for separator in separators:
-        texts = pc.replace_substring(texts, separator, LIST_SEPARATOR)
+        if values.holds_any(texts, separator.encode()):
+            texts = pc.replace_substring(texts, separator, LIST_SEPARATOR)
     lists = pc.split_pattern(texts, LIST_SEPARATOR)
     items = ids.as_ids(lists.flatten())
     filled = pc.not_equal(items, "")
@@ -93,7 +94,7 @@ def _elements(texts: pa.Array) -> pa.Array:
     """Unlike `split`, this keeps the place of an empty item."""
     texts = pc.ascii_trim_whitespace(_unbracketed(texts, verbatim=False))
     if values.holds_any(texts, SEPARATORS.encode()):
-        texts = pc.replace_substring_regex(texts, r"\s*[|^;,]\s*|\s+", LIST_SEPARATOR)
+        texts = pc.replace_substring_regex(texts, r"\s*[|^\x02;,#]\s*|\s+", LIST_SEPARATOR)
     return pc.split_pattern(texts, LIST_SEPARATOR)
 
 
@@ -114,7 +115,7 @@ def _separates(mark: str, texts: pa.Array, column: Column) -> bool:
     lengths = pc.list_value_length(lists).to_numpy()
     if (lengths > 1).mean() < MIN_SHARE_SPLIT:
         return False
-    if mark in "|^":  # neither numbers nor sentences have these
+    if mark in "|^\x02":  # neither numbers nor sentences have these
         return True
     items = pc.utf8_trim_whitespace(lists.flatten())
     is_first = np.zeros(len(items), bool)
@@ -126,7 +127,7 @@ def _separates(mark: str, texts: pa.Array, column: Column) -> bool:
     if mark in ONE_NUMBER and values.matches(texts.filter(lengths > 1), ONE_NUMBER[mark]).mean() > 0.9:
         return items_trade_places and _are_not_digit_groups(laters, mark, column)
     if values.matches(items, rf"^$|{numbers.PLAIN}|^[A-Za-z_#-]*\d[\w-]*$").mean() >= 1 - values.STRAY_SHARE:
-        return bool(laters)  # numbers or codes
+        return bool(firsts and laters)  # numbers or codes
     if np.isfinite(numbers.parse(texts)).mean() > 0.5:
         return False  # such as $1,250.00
     # Words are items if they recur across the texts, as they do not in "Paris, France".

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autoctr.data.columns import label, numbers
-from autoctr.data.columns.schema import Label
+from autoctr.data.columns.schema import Label, Overrides
 from autoctr.data.read import names
 from autoctr.data.read.column import Column
 from autoctr.data.read.table import Table
@@ -71,16 +71,18 @@ class Outcomes:
             )
 
 
-def find_counts(table: Table, label_column: str | None, impressions: str | None) -> tuple[str, str] | None:
+def find_counts(table: Table, given: Overrides) -> tuple[str, str] | None:
     """The columns of clicks and of impressions, if each row stands for many impressions."""
+    label_column, impressions = given.label, given.impressions
     named_as_clicks = [label_column] if label_column else _named(table, CLICK_WORDS)
     if impressions:
         named_as_clicks = named_as_clicks or [name for name in table.names if label.is_label_name(name)]
         if len(named_as_clicks) != 1:
             raise UserError(f"Which column counts the clicks among {impressions!r}? Pass --label.")
         return named_as_clicks[0], impressions
-    named_as_shown = _named(table, IMPRESSION_WORDS)
-    if len(named_as_clicks) != 1 or len(named_as_shown) != 1:
+    spoken_for = {given.weight, *given.numeric, *given.categorical, *given.ignore}
+    named_as_shown = [name for name in _named(table, IMPRESSION_WORDS) if name not in spoken_for]
+    if given.schema_file or len(named_as_clicks) != 1 or len(named_as_shown) != 1:
         return None
     (clicks,), (shown,) = named_as_clicks, named_as_shown
     # Beside a label of its own, such counts are a user's or an item's history.

@@ -28,7 +28,6 @@ def resolved(given: Overrides, columns: Collection[str]) -> Overrides:
     """The overrides in the file's own spelling, with the schema file filling the gaps."""
     if given.time and given.shuffle:
         raise UserError("--time splits the rows by time, and --shuffle at random. Choose one.")
-    given = given.replace(insists_on_time=given.time is not None)
     if given.schema_file:
         given = _filled_from(given.schema_file, given, columns)
     changes: dict[str, object] = {}
@@ -61,7 +60,7 @@ def given_spec(column: Column, given: Overrides, time_format: str | None) -> Col
         return None
     if spec.kind == "multi" and spec.separator is None:
         return spec.replace(separator=lists.find_separator(column) or lists.commonest_mark(column))
-    if spec.kind == "multi" and not spec.verbatim and not lists.uses(column, spec.separator or ""):
+    if spec.kind == "multi" and not spec.verbatim and not lists.holds(column.texts, spec.separator or ""):
         return spec.replace(separator=lists.find_separator(column) or spec.separator)
     if spec.kind == "datetime":
         return spec.replace(

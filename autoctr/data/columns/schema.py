@@ -102,6 +102,3 @@ class Overrides(Config):
     keep: tuple[str, ...] = ()
     time_format: str | None = None
     schema_file: Schema | None = None
-    # Worked out from the request, once the file is open:
-    insists_on_time: bool = Field(False, exclude=True)  # by the flag, and not just by a schema
-    gives_all_parts: bool = Field(False, exclude=True)

@@ -15,7 +15,7 @@ from autoctr.data.read.column import Column
 from autoctr.errors import UserError
 
 ISO, UNIX, SPREADSHEET = "ISO8601", "unix", "spreadsheet"
-TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "day", "hour", "epoch", "at", "created"}
+TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "dt", "ds", "day", "hour", "epoch", "at", "created"}
 DAY_AND_MONTH = r"^\s*\d\d?[-/]\d\d?[-/]"  # in either order. With points the day comes first.
 WRITTEN_DATE = "|".join(
     [
@@ -23,11 +23,16 @@ WRITTEN_DATE = "|".join(
         r"^\s*\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d( |$))",
         r"^\s*(\w+,? )?\d\d?[- ][A-Za-z]{3,9}\.?[- ]\d\d",
         r"^\s*(\w+,? )?[A-Za-z]{3,9}\.? \d\d?,? \d{4}",
+        r"^\s*(19|20)\d\d-(0[1-9]|1[0-2])\s*$",  # a month
+        r"^\s*\d{8}T\d{4}",  # ISO with no dashes
+        r"^\s*\d\d/[A-Za-z]{3}/\d{4}",  # a web server's log
+        r"^\s*[A-Za-z]{3} [A-Za-z]{3} +\d\d? \d\d:\d\d",  # C's ctime
     ]
 )
 DIGIT_FORMATS = {8: ["%Y%m%d", "%y%m%d%H"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 SHORT_YEAR_DATES = ["%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%y"]
+OTHER_FORMATS = ["%d/%b/%Y:%H:%M:%S %z", "%d/%b/%Y:%H:%M:%S", "%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y"]
 SAMPLE_TEXTS = 2000
 HOUR, DAY = 3600, 86_400
 EARLIEST, LATEST = 3e8, 4e9  # 1979 to 2096: a number outside is no time
@@ -112,11 +117,12 @@ def _behaves_like_unix_time(column: Column, sample: pa.Array) -> bool:
 
 
 def _written_formats(example: str) -> list[str]:
-    if re.match(r"\d{4}-\d\d-\d\d", example) and not example.upper().endswith("M"):
+    if re.match(r"\d{4}-\d\d(-\d\d|$)|\d{8}T", example) and not example.upper().endswith("M"):
         return [ISO]
     with warnings.catch_warnings(action="ignore"):
         guessed = [guess_datetime_format(example, dayfirst=day_first) for day_first in (False, True)]
     formats = [*filter(None, guessed), *(date + clock for date in SHORT_YEAR_DATES for clock in CLOCKS)]
+    formats += OTHER_FORMATS
     formats += [date.replace("%y", "%Y") + clock for date in SHORT_YEAR_DATES for clock in CLOCKS]
     formats += [f.replace("%B", "%b") for f in formats] + [f.replace("%b", "%B") for f in formats]  # May is both
     return [f for f in dict.fromkeys(formats) if not re.match(r"%Y.%d|%m\.%d", f)]  # orders that nobody writes
@@ -171,6 +177,7 @@ def _other_spellings(column: Column, chosen: np.ndarray, time_format: str) -> np
 def _any_spelling(texts: pa.Array, day_first: bool) -> np.ndarray:
     """ISO dates are quick. The others go through dateutil, one by one."""
     seconds = _parse(texts, ISO)
+    texts = pc.replace_substring_regex(texts, r"(/\d{4}):", r"\1 ")  # a web server's 22/Jan/2024:20:00:00
     puts_day_first = values.matches(texts, r"^\s*\d\d?[-/.]" if day_first else r"^\s*\d\d?\.")
     for order in (False, True):
         if (rest := np.isnan(seconds) & (puts_day_first == order)).any():

@@ -29,6 +29,8 @@ class Categorical(Encoder):
 
     @classmethod
     def fit(cls, key: str, column: Column, spec: ColumnSpec, tables: Tables) -> Self:
+        if spec.kind == "categorical":
+            ids.mention_rounded(column)
         column = ids.merged(column)
         vocabulary = _fit_vocabulary(key, column.texts, column.counts(), spec, tables)
         return cls(key=key, column=column.name, is_likelier_quantity=spec.kind == "numeric", **vocabulary)
@@ -77,7 +79,7 @@ class Multi(Categorical):
         counts = np.bincount(distinct.indices.to_numpy(), text_counts[owners], len(distinct.dictionary))
         lengths = np.bincount(owners, minlength=len(text_counts))[column.codes]
         width = max(1, min(lengths.max(), max(MIN_ITEMS, np.quantile(lengths, 0.99)), MAX_ITEMS))
-        unused = [mark for mark in lists.SEPARATORS if not values.matches(distinct.dictionary, f"[\\{mark}]").any()]
+        unused = [mark for mark in lists.SEPARATORS if not lists.holds(distinct.dictionary, mark)]
         return cls(
             key=key,
             column=column.name,

@@ -15,7 +15,7 @@ from autoctr.errors import UserError
 LIST_SEPARATOR = "\x1f"  # joins the items of typed lists
 NO_VALUE = frozenset(
     {"", "?", "-", "na", "n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n"}
-    | {"#n/a", "#value!", "#div/0!", "#num!", "#ref!"}
+    | {"#n/a", "#value!", "#div/0!", "#num!", "#ref!", "0000-00-00", "0000-00-00 00:00:00"}
 )
 # As text, 1.250 may be a German 1250. A float that looks so gets an exponent, which leaves no doubt.
 LOOKS_GROUPED = re.compile(r"^(-?[1-9]\d{0,2}\.\d{3})$")

@@ -66,6 +66,8 @@ def to_arrow(cells: Any) -> pa.Array:
     try:
         array = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # numbers and text in one column, or integers past 64 bits
+        array = None
+    if array is None or isinstance(getattr(array.type, "value_type", array.type), pa.ExtensionType):  # or pd.cut's bins
         return pa.array([_text(cell) for cell in cells], pa.string())
     return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 

@@ -31,6 +31,7 @@ class Table:
     def __init__(self, on_progress: OnProgress = lambda _: None, ignored: Collection[str] = ()) -> None:
         self.n_rows = 0
         self.headerless: list[str] | None = None  # the columns of a file with no header
+        self.partitions: set[str] = set()  # the columns that come from folder names
         self.absences: dict[str, str] = {}  # for a column that only some parts have, a file without it
         self._hints = Hints(ignored=ignored)
         self._on_progress = on_progress
@@ -58,6 +59,7 @@ class Table:
                     new = {name: array for name, array in batch.columns().items() if not names.find(name, cells)}
                     names.tidy([*cells, *new])
                     aligner.note_new(new, None if batch.omits_empty_columns else first_origin)
+                    self.partitions |= set(new) - set(batch.cells.column_names)
                     cells |= new
                 first_origin = first_origin or batch.origin
                 list(pool.map(self._store, self._register(cells), cells.values()))

@@ -26,16 +26,16 @@ class Structure:
     requests: list[str]
 
     @classmethod
-    def of(cls, table: Table, survey: Survey, labels: np.ndarray, given: Overrides) -> "Structure":
+    def of(cls, table: Table, survey: Survey, labels: np.ndarray, given: Overrides, will_cut: bool) -> "Structure":
         formats = _time_formats(table, survey, given)
-        time = _event_time(survey, formats, given)
+        time = _event_time(survey, formats, given, asks=will_cut and not given.shuffle)
         if time and time not in formats:
             named = times.find_format(table.column(time), True, given.time_format)
             formats |= {time: named} if named else {}
         if given.schema_file and given.schema_file.requests is not None:
             return cls(survey, formats, time, [name for name in given.schema_file.requests if name in survey.keys])
-        row_times = event_time.read(survey.keys[time].column, formats.get(time)) if time else None
-        found = requests.find(survey, labels[survey.rows], row_times, {*formats, time or ""})
+        row_times = event_time.read(table.column(time), formats.get(time)) if time else None
+        found = requests.find(table, survey, labels, row_times, {*formats, time or ""})
         return cls(survey, formats, time, found)
 
 
@@ -64,7 +64,7 @@ def split(
     own = slice(len(given_rows["train"]))
     time, row_times = _order(table, structure, given_rows, given)
     groupings = _requests(table, structure, given_rows, given, row_times)
-    families = _copies(table, structure.survey, labels[own], given)
+    families = _copies(table, structure.survey, labels[own], given, list(groupings))
     row_clusters = clusters.joined([*groupings.values(), *([] if families is None else [families])])
     own_clusters = None if row_clusters is None else row_clusters[own]
     cluster_times = None if row_times is None else clusters.latest_times(row_clusters, row_times)
@@ -72,13 +72,29 @@ def split(
     rows = given_rows | cut.cut(labels[own], cut_roles, seed, own_times, own_clusters)
     rows = {role: rows[role] for role in ("train", *HELD_OUT_ROLES) if role in rows}
     is_copy = None if families is None else families != np.arange(len(families))
-    periods = {}
-    if row_times is not None:
-        describe = times.describe if time in structure.time_formats else "{:.15g}".format
-        for role, part in rows.items():
-            if len(known := row_times[part][np.isfinite(row_times[part])]):
-                periods[role] = describe(known.min()), describe(known.max())
+    periods = {} if row_times is None else _periods(rows, row_times, are_dates=time in structure.time_formats)
     return Split(rows, cut_roles, time, cluster_times, list(groupings), row_clusters, is_copy, periods)
+
+
+def refuse_earlier_parts(table: Table, structure: Structure, given_rows: dict[str, np.ndarray]) -> None:
+    """For a user who asked for a split by time, and gave parts too."""
+    time = structure.event_time
+    if time is None or len(given_rows) == 1:
+        return
+    row_times = event_time.read(table.column(time), structure.time_formats.get(time))
+    n_own = len(given_rows["train"])
+    if (row_times[n_own:] < np.fmax.reduce(row_times[:n_own])).any():
+        raise UserError(f"With --time, no training row may be later than a validation or test row, by {time!r}.")
+
+
+def _periods(rows: dict[str, np.ndarray], row_times: np.ndarray, are_dates: bool) -> dict[str, tuple[str, str]]:
+    describe = times.describe if are_dates else "{:.15g}".format
+    periods = {}
+    for role, part in rows.items():
+        known = row_times[part][np.isfinite(row_times[part])]
+        if len(known):
+            periods[role] = describe(known.min()), describe(known.max())
+    return periods
 
 
 def _time_formats(table: Table, survey: Survey, given: Overrides) -> dict[str, str]:
@@ -97,15 +113,16 @@ def _time_formats(table: Table, survey: Survey, given: Overrides) -> dict[str, s
     return saved | event_time.find_formats(table, others, given.time_format, unread_as_dates - {given.time})
 
 
-def _event_time(survey: Survey, formats: dict[str, str], given: Overrides) -> str | None:
+def _event_time(survey: Survey, formats: dict[str, str], given: Overrides, asks: bool) -> str | None:
+    """Where it is unclear, the user is asked only if a split hangs on the answer."""
     if given.time:
         return given.time
     try:
         return event_time.find(survey, formats, given.ignore)
     except UserError:
-        if given.shuffle or given.gives_all_parts:  # no split hangs on the answer
-            return None
-        raise
+        if asks:
+            raise
+        return None
 
 
 def _order(
@@ -118,11 +135,8 @@ def _order(
     column = table.column(time)
     row_times = event_time.read(column, structure.time_formats.get(time))
     own_times = row_times[given_rows["train"]]
-    given_times = {role: row_times[rows] for role, rows in given_rows.items() if role != "train"}
-    if given.insists_on_time and any((part < np.nanmax(own_times)).any() for part in given_times.values()):
-        raise UserError(f"With --time, no training row may be later than a validation or test row, by {time!r}.")
-    if "test" in given_times and np.isfinite(own_times).any():
-        is_later = given_times["test"] >= np.nanquantile(own_times, 1 - OVERLAP)
+    if "test" in given_rows and np.isfinite(own_times).any():
+        is_later = row_times[given_rows["test"]] >= np.nanquantile(own_times, 1 - OVERLAP)
         if is_later.mean() < 1 - OVERLAP:
             return None, None
     event_time.refuse_undated(column.select(given_rows["train"]), own_times)
@@ -153,8 +167,11 @@ def _requests(
     }
 
 
-def _copies(table: Table, survey: Survey, own_labels: np.ndarray, given: Overrides) -> np.ndarray | None:
+def _copies(
+    table: Table, survey: Survey, own_labels: np.ndarray, given: Overrides, request_columns: list[str]
+) -> np.ndarray | None:
     """For each row, the first row that it is a copy of, or else itself."""
     if given.schema_file and given.schema_file.independent_rows:
         return None
-    return copies.find(table, survey, [name for name in survey.keys if name not in given.ignore], own_labels)
+    unread = {*given.ignore, *(given.schema_file.ignored if given.schema_file else ())} - set(request_columns)
+    return copies.find(table, survey, [name for name in survey.keys if name not in unread], own_labels)

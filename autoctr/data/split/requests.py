@@ -4,6 +4,7 @@ import numpy as np
 
 from autoctr.data.columns.times import DAY
 from autoctr.data.read import names
+from autoctr.data.read.table import Table
 from autoctr.data.split.survey import MIN_REPEATS, Key, Survey, chance_of_match
 
 REQUEST_NAMES = (
@@ -14,15 +15,21 @@ DOUBTFUL_NAMES = ("page", "query", "q", "list", "group")  # these may also name 
 LASTING_WORDS = {"user", "userid", "uid", "customer", "member", "account", "device", "item", "itemid", "product", "ad"}
 ID_ENDINGS = ("id", "uuid", "guid", "key", "hash", "token", "no", "number")
 RARE_MATCH = 0.02  # two random rows share a request far less often than this
+MOST = 0.9  # of a request id's rows must be close in time. A counter that starts again gives the rest.
+PAGE_SECONDS = 60
 MAX_PAGE_ROWS = 100  # on average, for a column whose name says nothing
 
 
-def find(survey: Survey, labels: np.ndarray, row_times: np.ndarray | None, dates: set[str]) -> list[str]:
-    """`labels` and `row_times` are those of the survey's rows."""
+def find(table: Table, survey: Survey, labels: np.ndarray, row_times: np.ndarray | None, dates: set[str]) -> list[str]:
+    """`labels` and `row_times` are those of the table's rows. The survey proposes, and all rows must bear it out."""
+    sample_times = None if row_times is None else row_times[survey.rows]
     return [
         name
         for name, key in survey.keys.items()
-        if name not in dates and _is_fine(key) and _is_request(key, survey, labels, row_times)
+        if name not in dates
+        and _is_fine(key)
+        and _is_request(key, survey, labels[survey.rows], sample_times)
+        and _is_request(Key(table.column(name)), survey, labels, row_times)
     ]
 
 
@@ -40,22 +47,32 @@ def moments_are_pages(time_column: str, survey: Survey) -> bool:
 def _is_request(key: Key, survey: Survey, labels: np.ndarray, row_times: np.ndarray | None) -> bool:
     name = key.column.name
     if row_times is not None and chance_of_match(np.unique(row_times, return_counts=True)[1]) < RARE_MATCH:
-        if is_named_as_request(name) and key.fixes(row_times, DAY if _is_named(name, REQUEST_NAMES) else 60):
-            return True
+        if _is_surely_named(name):
+            return key.fixes(row_times, DAY, MOST)
+        if is_named_as_request(name):
+            return key.fixes(row_times, PAGE_SECONDS)
         return key.fixes(row_times) and not LASTING_WORDS & set(names.words(name))
-    if row_times is not None and not key.fixes(row_times, DAY):
+    if row_times is not None and not key.fixes(row_times, DAY, MOST):
         return False
-    if _is_named(name, REQUEST_NAMES) or (_is_named(name, DOUBTFUL_NAMES) and key.comes_in_runs()):
+    if _is_surely_named(name) or (is_named_as_request(name) and key.comes_in_runs()):
         return True
     if LASTING_WORDS & set(names.words(name)):
         return False
-    return _has_one_click_each(key, labels) or (key.comes_in_runs() and _is_shaped_like_pages(key, survey))
+    return _has_one_click_each(key, labels) or (
+        key.comes_in_runs() and _is_shaped_like_pages(survey.keys[name], survey)
+    )
 
 
 def _is_fine(key: Key) -> bool:
     """Many values, of which some repeat."""
     counts = np.bincount(key.column.codes[key.is_filled])
     return len(key.repeats[0]) >= MIN_REPEATS and chance_of_match(counts) < RARE_MATCH
+
+
+def _is_surely_named(name: str) -> bool:
+    """A bare `search` may hold its words, and a bare `impression` a count."""
+    key = names.key(name)
+    return key in ("request", "session") or (_is_named(name, REQUEST_NAMES) and key not in REQUEST_NAMES)
 
 
 def _is_named(name: str, stems: tuple[str, ...]) -> bool:

@@ -39,13 +39,13 @@ class Key:
         """That two rows drawn at random have the same value."""
         return chance_of_match(self.column.counts())
 
-    def fixes(self, other: np.ndarray, tolerance: float = 0) -> bool:
+    def fixes(self, other: np.ndarray, tolerance: float = 0, share: float = NEARLY_ALL) -> bool:
         """Do the rows that share a value also share `other`, as a user's rows share a signup date?"""
         later, first = self.repeats
         if len(later) < MIN_REPEATS:
             return False
         differences = other[later].astype(float) - other[first]
-        return bool((np.abs(differences) > tolerance).mean() <= 1 - NEARLY_ALL)
+        return bool((np.abs(differences) > tolerance).mean() <= 1 - share)
 
     def comes_in_runs(self) -> bool:
         later, _ = self.repeats
