@@ -1,6 +1,5 @@
 """Reading texts as ids, with one spelling for each."""
 
-import logging
 from decimal import Decimal
 
 import numpy as np
@@ -9,7 +8,6 @@ import pyarrow.compute as pc
 
 from autoctr.data.columns import numbers, values
 from autoctr.data.read.column import Column, plain_floats
-from autoctr.errors import UserError
 
 SCIENTIFIC = r"^-?\d(\.\d+[eE][-+]?|[eE]\+)\d{1,2}$"  # a bare 12e45 is a hexadecimal id
 GROUPED_DIGITS = r"^[$€£¥]?\s?-?[1-9]\d{0,2}([.,'’\s\x{202f}]?\d{3})*\s?[$€£¥]?$"
@@ -20,15 +18,9 @@ NULLS = frozenset(
     {"", "\\N", "NULL", "null", "Null", "(null)", "None", "NaN", "nan", "<NA>", "NaT", "N/A", "n/a", "#N/A"}
 )
 LONGEST_NULL = len("#VALUE!")
+PROBE_IDS = 100  # enough to tell booleans and numbers from text
 TRUE = frozenset({"1", "true", "t", "yes", "y"})
 FALSE = frozenset({"0", "false", "f", "no", "n"})
-
-FLOAT64_EXACT, FLOAT32_EXACT = 2**53, 2**24  # above these, a float skips whole numbers
-AS_FLOAT = r"\.|[eE]\+"
-SPREADSHEET_ROUNDED = r"^\s*\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)\s*$"  # what Excel saves for 12 digits or more
-MIN_IDS_FOR_FLOAT32 = 30  # an exact id survives float32 at most half of the time, so 30 don't do so by chance
-
-log = logging.getLogger(__name__)
 
 
 def as_ids(texts: pa.Array) -> pa.Array:
@@ -61,7 +53,7 @@ def counts_without_synonyms(ids: pa.Array, counts: np.ndarray) -> np.ndarray:
     may_be_null = pc.binary_length(ids).to_numpy() <= LONGEST_NULL
     may_be_null[may_be_null] = values.is_missing(ids.filter(may_be_null))
     others = np.flatnonzero((counts > 0) & ~may_be_null)
-    spellings = pc.ascii_lower(ids.take(others[:100]))
+    spellings = pc.ascii_lower(ids.take(others[:PROBE_IDS]))
     are_booleans = is_boolean(set(spellings.to_pylist()))
     are_numbers = len(others) > 0 and values.matches(spellings, numbers.PLAIN).all()
     if (are_booleans or are_numbers) and not has_nulls:
@@ -93,65 +85,3 @@ def respelled(unseen: pa.Array, vocabulary: pa.ChunkedArray) -> pa.Array:
     if not values.holds_any(unseen, GROUPING_BYTES):
         return unseen
     return pc.if_else(values.matches(unseen, GROUPED_DIGITS), pc.replace_substring_regex(unseen, r"[^-\d]", ""), unseen)
-
-
-def mention_rounded(column: Column) -> None:
-    """In training they still tell most values apart, and public logs come so. But exact ids won't match them."""
-    if not values.holds_any(column.texts, b".+"):
-        return
-    sample = column.spread(1000).texts
-    if (_plain_numbers(sample)[values.matches(sample, AS_FLOAT)] >= FLOAT64_EXACT).any():
-        log.warning(
-            "Column %r holds ids that were rounded to floating-point numbers. Rows with exact ids won't match them.",
-            column.name,
-        )
-
-
-def refuse_rounded(column: Column, is_unseen: np.ndarray, vocabulary: pa.ChunkedArray) -> None:
-    """Unseen ids that are known ones but for their last digits. Ids that were rounded in training too still match."""
-    if not is_unseen.any():
-        return
-    may_be_float32 = len(is_unseen) >= MIN_IDS_FOR_FLOAT32 and _survive_float32(
-        _plain_numbers(column.spread(1000).texts)
-    )
-    if not may_be_float32 and not values.holds_any(column.texts, b".+"):
-        return
-    magnitudes = _plain_numbers(column.texts)
-    # The most that rounding can have moved each id.
-    is_float = values.matches(column.texts, AS_FLOAT)
-    error = np.where(is_float & (magnitudes >= FLOAT64_EXACT), 1e-14 * magnitudes, 0)  # R keeps 15 digits
-    if may_be_float32:
-        error = np.where(magnitudes >= FLOAT32_EXACT, 2.0**-23 * magnitudes, error)
-    error = np.where(values.matches(column.texts, SPREADSHEET_ROUNDED), 5e-6 * magnitudes, error)
-    if not error[is_unseen].any():
-        return
-    known = _plain_numbers(vocabulary.combine_chunks())
-    known = np.sort(known[known >= FLOAT32_EXACT])
-    if _survive_float32(known) or _has_six_digits(known):
-        return
-    has_known_twin = np.searchsorted(known, magnitudes - error) < np.searchsorted(known, magnitudes + error, "right")
-    if (rounded := is_unseen & (error > 0) & has_known_twin).any():
-        raise UserError(
-            f"Column {column.name!r} holds ids that were rounded to floating-point numbers, such as "
-            f"{column.example(rounded)}, so they no longer match. Export them again as text or integers."
-        )
-
-
-def _plain_numbers(texts: pa.Array) -> np.ndarray:
-    """Each id's magnitude, or 0 if it is no number."""
-    texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), ",", ".")
-    is_number = values.matches(texts, rf"^-?\d{{1,38}}(\.0*)?$|{SCIENTIFIC}")
-    return np.abs(pc.if_else(is_number, texts, "0").cast(pa.float64()).to_numpy())
-
-
-def _survive_float32(magnitudes: np.ndarray) -> bool:
-    large = magnitudes[(magnitudes >= FLOAT32_EXACT) & (magnitudes < np.finfo(np.float32).max)][:1000]
-    if len(large) < MIN_IDS_FOR_FLOAT32:
-        return False
-    narrowed = large.astype(np.float32)
-    as_printed = narrowed.astype(str).astype(float)
-    return bool(((narrowed == large) | (as_printed == large)).all())
-
-
-def _has_six_digits(magnitudes: np.ndarray) -> bool:
-    return all(float(f"{magnitude:.5e}") == magnitude for magnitude in magnitudes[-1000:])

@@ -1,6 +1,6 @@
 """Inferring a column's kind from its training rows. The label plays no part.
 
-Whole numbers may be ids or quantities, and no rule can tell. So the model gets both, and the guess only names the kind.
+Whole numbers may be ids or quantities, and no rule can tell. So the model gets both, and a wrong guess costs little.
 """
 
 import numpy as np
@@ -17,6 +17,8 @@ ROW_ID_NAMES = {"id", "index", "row", "rowid", "unnamed0", "indexlevel0", "colum
 MIN_ROWS_FOR_ROW_ID = 1000  # in fewer, the values of a real id may well all differ
 MAX_COUNTER_STEP = 50  # a counter has gaps where rows were filtered out or held out
 HASH_SIZE = 1e15  # a whole number this large measures nothing
+PROBE_TEXTS = 200
+N_STRETCHES = 8  # of a column's range, in which its shape is judged
 
 ROW_ID = ColumnSpec(kind="ignored", reason="a row id: no value repeats")
 
@@ -51,7 +53,7 @@ def is_row_id(column: Column) -> bool:
     if names.key(column.name) in ROW_ID_NAMES:
         return True
     is_long = len(column) >= MIN_ROWS_FOR_ROW_ID
-    if not values.matches(column.spread(200).texts, numbers.PLAIN).all():
+    if not values.matches(column.spread(PROBE_TEXTS).texts, numbers.PLAIN).all():
         return is_long
     parsed = numbers.parse(column.texts)
     if (parsed % 1).any():
@@ -63,7 +65,7 @@ def is_row_id(column: Column) -> bool:
 
 
 def _numbers_if_mostly(column: Column, counts: np.ndarray) -> np.ndarray | None:
-    if len(counts) > 200 and values.matches(column.spread(200).texts, "[a-df-zA-DF-Z]").mean() > 0.75:
+    if len(counts) > PROBE_TEXTS and values.matches(column.spread(PROBE_TEXTS).texts, "[a-df-zA-DF-Z]").mean() > 0.75:
         return None  # spares parsing a million hashes
     parsed = numbers.of(column)
     n_strays = counts[values.strays(column, parsed)].sum()
@@ -78,9 +80,8 @@ def _kind_of_numbers(column: Column, parsed: np.ndarray, counts: np.ndarray) -> 
     n_strays = counts[values.strays(column, parsed)].sum()
     is_whole = not (distinct % 1).any()
     if n_strays:
-        is_code = n_strays > values.STRAY_SHARE * len(column) or (
-            is_whole and _likelier_id(column, distinct, frequencies)
-        )
+        has_much_text = n_strays > values.STRAY_SHARE * len(column)
+        is_code = has_much_text or (is_whole and _likelier_id(column, distinct, frequencies))
         return _both(is_code, "numbers, with some text among them")
     if not is_whole or not len(distinct):
         return ColumnSpec(kind="numeric", reason="numbers with fractions")
@@ -109,7 +110,6 @@ def _is_named_as_id(name: str) -> bool:
 
 
 def _likelier_id(column: Column, distinct: np.ndarray, frequencies: np.ndarray) -> bool:
-    """Only for people to read. A quantity's values thin out smoothly towards its ends, and an id's do not."""
     if _is_named_as_id(column.name) or values.matches(column.texts, r"^0\d+$").any():
         return True
     if QUANTITY_WORDS & set(names.words(column.name)):
@@ -118,11 +118,16 @@ def _likelier_id(column: Column, distinct: np.ndarray, frequencies: np.ndarray) 
     low, median, high = distinct[np.searchsorted(shares, [0.05, 0.5, 0.95])]
     if low > high - low:  # a band far from zero
         return True
-    if median <= 0 and len(distinct) > 20:
+    if median <= 0 and len(distinct) > 20:  # mostly zero, as an amount often is
         return False
+    return not _thins_out(distinct, frequencies)
+
+
+def _thins_out(distinct: np.ndarray, frequencies: np.ndarray) -> bool:
+    """A quantity has one peak, and grows rarer away from it. An id's values are even, or lumpy."""
     gaps = np.diff(distinct, prepend=2 * distinct[0] - distinct[min(1, len(distinct) - 1)]).clip(1)
-    stretches = np.array_split(np.stack([frequencies, gaps], axis=1), min(len(distinct), 8))
+    stretches = np.array_split(np.stack([frequencies, gaps], axis=1), min(len(distinct), N_STRETCHES))
     density = np.log([rows / width for rows, width in (stretch.sum(0) for stretch in stretches)])
     climb_and_fall = 2 * density.max() - density[0] - density[-1]
     has_one_peak = np.abs(np.diff(density)).sum() <= 1.2 * climb_and_fall
-    return not (has_one_peak and np.ptp(density) > 1)
+    return bool(has_one_peak and np.ptp(density) > 1)

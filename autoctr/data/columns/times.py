@@ -30,6 +30,7 @@ WRITTEN_DATE = "|".join(
     ]
 )
 DIGIT_FORMATS = {8: ["%Y%m%d", "%y%m%d%H"], 10: ["%Y%m%d%H"], 12: ["%Y%m%d%H%M"], 14: ["%Y%m%d%H%M%S"]}
+ONLY_DIGITS = r"(%\w)+"
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p"]
 SHORT_YEAR_DATES = ["%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%y"]
 OTHER_FORMATS = ["%d/%b/%Y:%H:%M:%S %z", "%d/%b/%Y:%H:%M:%S", "%a %b %d %H:%M:%S %Y", "%a %b %d %H:%M:%S %z %Y"]
@@ -89,9 +90,9 @@ def as_seconds(column: Column, time_format: str | None) -> np.ndarray:
     return seconds
 
 
-def is_written(time_format: str | None) -> bool:
-    """As opposed to bare digits."""
-    return time_format not in (UNIX, SPREADSHEET) and not re.fullmatch(r"(%\w)+", time_format or "")
+def may_replace(saved_format: str | None, given_format: str) -> bool:
+    """Bare digits such as %y%m%d%H can't be told again without their format, so only one of that sort replaces it."""
+    return not re.fullmatch(ONLY_DIGITS, saved_format or "") or bool(re.fullmatch(ONLY_DIGITS, given_format))
 
 
 def describe(seconds: float) -> str:

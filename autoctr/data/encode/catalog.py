@@ -37,9 +37,9 @@ class Catalog(Config):
         """For a file whose written dates have another order than in training."""
 
         def changed(encoder: ColumnEncoder) -> ColumnEncoder:
-            formats = [name for name in ("time_format", "event_format") if hasattr(encoder, name)]
+            saved = {name: value for name, value in encoder if name in ("time_format", "event_format")}
             return encoder.replace(
-                **{name: time_format for name in formats if times.is_written(getattr(encoder, name))}
+                **{name: time_format for name in saved if times.may_replace(saved[name], time_format)}
             )
 
         return self.replace(columns=tuple(map(changed, self.columns)))

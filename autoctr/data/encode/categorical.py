@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.columns import ids, lists, values
+from autoctr.data.columns import ids, lists, rounding, values
 from autoctr.data.columns.schema import ColumnSpec
 from autoctr.data.encode.channels import MISSING, PADDING, UNSEEN, Channels, Columns, Encoder
 from autoctr.data.encode.tables import Tables
@@ -30,7 +30,7 @@ class Categorical(Encoder):
     @classmethod
     def fit(cls, key: str, column: Column, spec: ColumnSpec, tables: Tables) -> Self:
         if spec.kind == "categorical":
-            ids.mention_rounded(column)
+            rounding.mention_rounded(column)
         column = ids.merged(column)
         vocabulary = _fit_vocabulary(key, column.texts, column.counts(), spec, tables)
         return cls(key=key, column=column.name, is_likelier_quantity=spec.kind == "numeric", **vocabulary)
@@ -42,7 +42,7 @@ class Categorical(Encoder):
         column = columns[self.column]
         found = self._look_up(ids.as_ids(column.texts), tables)
         if not self.is_likelier_quantity:
-            ids.refuse_rounded(column, found == UNSEEN, tables[self.key].column(0))
+            rounding.refuse_rounded(column, found == UNSEEN, tables[self.key].column(0))
         return {f"{self.key}.id": found.take(column.codes)}
 
     def _look_up(self, texts: pa.Array, tables: Tables) -> np.ndarray:

@@ -56,10 +56,8 @@ class Table:
                 self._check_positions(batch)
                 cells = aligner.align(batch, self.names if needed is None else needed)
                 if needed is None:
-                    new = {name: array for name, array in batch.columns().items() if not names.find(name, cells)}
-                    names.tidy([*cells, *new])
+                    new = self._new_columns(batch)
                     aligner.note_new(new, None if batch.omits_empty_columns else first_origin)
-                    self.partitions |= set(new) - set(batch.cells.column_names)
                     cells |= new
                 first_origin = first_origin or batch.origin
                 list(pool.map(self._store, self._register(cells), cells.values()))
@@ -102,6 +100,12 @@ class Table:
     @property
     def _is_small(self) -> bool:
         return self.n_rows * len(self._chunks) <= SMALL_CELLS and self._n_bytes <= IN_MEMORY_BYTES
+
+    def _new_columns(self, batch: Batch) -> dict[str, pa.Array]:
+        new = {name: cells for name, cells in batch.columns().items() if not names.find(name, self._chunks)}
+        names.tidy([*self._chunks, *new])  # which refuses too many
+        self.partitions |= set(new) - set(batch.cells.column_names)
+        return new
 
     def _check_positions(self, batch: Batch) -> None:
         """Without a header, a part with fewer columns would shift them all."""
