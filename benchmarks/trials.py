@@ -6,17 +6,17 @@ import time
 
 from optuna.distributions import CategoricalDistribution
 
-from autoctr.data.dataset import Dataset, Provenance, encode
-from autoctr.data.log import DataRequest, read_log
+from autoctr.data.dataset import Dataset, encode, read_with_provenance
+from autoctr.data.log import DataRequest
 from autoctr.searching.space import Space
 from autoctr.training.trainer import Diverged, Trainer
 
 
 def encoded(rows, folder, n_combinations=4, **request):
     request = DataRequest(rows, **request)
-    log = read_log(request)
+    log, provenance = read_with_provenance(request, lambda _: None)
     encode(log, folder, request.seed, n_combinations, lambda _: None)
-    return Dataset.open(folder, Provenance.of(request, log))
+    return Dataset.open(folder, provenance)
 
 
 def random_design(seed, space="default"):

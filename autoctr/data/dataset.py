@@ -1,6 +1,8 @@
 """A click log encoded once into a folder of compact arrays, which every trial maps."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -23,10 +25,10 @@ from autoctr.data.encode.gaps import Gaps, Tally
 from autoctr.data.encode.numeric import Datetime, Elapsed, Numeric, Vector
 from autoctr.data.encode.statistics import Folds, Part, Statistic
 from autoctr.data.encode.tables import Tables
-from autoctr.data.log import ClickLog, DataRequest
+from autoctr.data.log import ClickLog, DataRequest, read_log
 from autoctr.data.read.column import Column
 from autoctr.data.read.table import OnProgress
-from autoctr.errors import Damaged
+from autoctr.errors import Damaged, UserError
 
 Role = Literal["train", "valid", "test"]
 ENCODERS = "encoders"
@@ -89,6 +91,20 @@ class Dataset:
     def without_test(self) -> "Dataset":
         end = self.rows("valid").stop
         return Dataset(self.catalog, {name: a[:end] for name, a in self.arrays.items()}, self.sizes | {"test": 0})
+
+
+def read_with_provenance(request: DataRequest, on_progress: OnProgress) -> tuple[ClickLog, Provenance]:
+    """The files are hashed while they are read, as reading leaves a core partly idle."""
+
+    def hash_ahead() -> None:
+        with suppress(UserError, OSError):  # it is raised again below, unless the reading has more to say
+            _ = request.fingerprints
+
+    hashing = threading.Thread(target=hash_ahead, daemon=True)  # so that an error need not wait for it
+    hashing.start()
+    log = read_log(request, on_progress)
+    hashing.join()
+    return log, Provenance.of(request, log)
 
 
 def load_array(file: Path) -> np.ndarray:

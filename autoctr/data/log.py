@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -31,12 +31,6 @@ class DataRequest:
     test: Rows | None = None
     overrides: Overrides = Overrides()  # noqa: RUF009
     seed: int = 0
-
-    def with_changes(self, overrides: Overrides, seed: int) -> "DataRequest":
-        """The same rows, which need not be opened and hashed again."""
-        changed = replace(self, overrides=overrides, seed=seed)
-        changed.__dict__.update(sources=self.sources, fingerprints=self.fingerprints)
-        return changed
 
     @cached_property
     def sources(self) -> dict[str, Source]:

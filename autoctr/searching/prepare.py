@@ -2,12 +2,13 @@
 
 import re
 import secrets
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from autoctr import checksums
 from autoctr.data.columns.schema import Overrides
-from autoctr.data.dataset import Provenance, encode
+from autoctr.data.dataset import Provenance, encode, read_with_provenance
 from autoctr.data.inspection import Inspection
 from autoctr.data.log import ClickLog, read_log
 from autoctr.errors import UserError
@@ -33,7 +34,7 @@ def prepare(folder: StudyFolder, request: SearchRequest, space: Space, on_event:
 
 def _create(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
     """Until the manifest is written the folder is not a study, and holds only drafts. So `data/` comes after it."""
-    log = read_log(request.data, on_event)
+    log, provenance = read_with_provenance(request.data, on_event)
     log.refuse_leaks()
     on_event(Inspection.of(log))
     manifest = Manifest(
@@ -41,7 +42,7 @@ def _create(folder: StudyFolder, request: SearchRequest, space: Space, on_event:
         id=secrets.token_hex(4),
         reading=log.schema,
         request=request.data.overrides.content(),
-        data=Provenance.of(request.data, log),
+        data=provenance,
         space=space.leaves,
         max_params=request.max_params,
         max_latency=request.max_latency,
@@ -62,7 +63,7 @@ def _resume(folder: StudyFolder, request: SearchRequest, space: Space, on_event:
     except UserError:
         on_event(Notice(f"Encoding the rows again, as {folder.data} is missing or damaged"))
         as_before = data.overrides.replace(schema_file=manifest.reading)
-        log = read_log(data.with_changes(as_before, data.seed), on_event)
+        log = read_log(replace(data, overrides=as_before), on_event)
         _refuse_changes(folder, _changed_keys(manifest.data.rows, Provenance.of(data, log).rows, "rows"))
         remove(folder.data)
         with replacing(folder.data) as draft:

@@ -1,13 +1,14 @@
 """Training a frozen config or a preset on a click log, with no search."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from autoctr.config import read_mapping
 from autoctr.data.columns.schema import Schema
-from autoctr.data.dataset import Provenance, encode
-from autoctr.data.log import DataRequest, read_log
+from autoctr.data.dataset import encode, read_with_provenance
+from autoctr.data.log import DataRequest
 from autoctr.data.read.table import OnProgress
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
@@ -29,10 +30,9 @@ def train(
     overrides = request.overrides
     if frozen and overrides.schema_file is None:
         overrides = overrides.replace(schema_file=_reading(frozen, request))
-    request = request.with_changes(overrides, split_seed)
-    log = read_log(request, on_progress)
+    request = replace(request, overrides=overrides, seed=split_seed)
+    log, provenance = read_with_provenance(request, on_progress)
     log.refuse_leaks()
-    provenance = Provenance.of(request, log)
     if seed is not None and not (frozen and seed == frozen.data.seed):
         members = [member.replace(seed=seed + index) for index, member in enumerate(members)]
     repeats = (
@@ -70,7 +70,7 @@ def train_member(member: Member, store: Store, repeats: bool, on_progress: OnPro
 def _reading(frozen: FrozenConfig, request: DataRequest) -> Schema:
     """Version 1 split at random without being asked to. That is kept only to repeat a trial."""
     schema = frozen.reading
-    if frozen.data.fingerprints == request.fingerprints or not schema.independent_rows:
+    if not schema.independent_rows or frozen.data.fingerprints == request.fingerprints:
         return schema
     return schema.replace(shuffle=None, requests=None, independent_rows=None)
 

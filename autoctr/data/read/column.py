@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -36,6 +35,7 @@ class Column:
     name: str
     texts: pa.Array  # a missing cell is ""
     codes: np.ndarray  # row i holds texts[codes[i]]
+    _counts: list[np.ndarray] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, name: str, cells: pa.Array) -> Self:
@@ -67,13 +67,10 @@ class Column:
 
     def counts(self) -> np.ndarray:
         """How many rows hold each text. The array is shared, so it is read-only."""
-        return self._counts
-
-    @cached_property
-    def _counts(self) -> np.ndarray:
-        counts = np.bincount(self.codes, minlength=len(self.texts))
-        counts.flags.writeable = False
-        return counts
+        if not self._counts:  # not a cached_property, whose one lock would make all columns wait for each other
+            self._counts.append(np.bincount(self.codes, minlength=len(self.texts)))
+            self._counts[0].flags.writeable = False
+        return self._counts[0]
 
     def spread(self, limit: int) -> "Column":
         """Up to `limit` of the texts, from all over the column, in one row each."""
