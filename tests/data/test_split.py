@@ -104,6 +104,8 @@ def test_an_unclear_event_time_is_asked_for():
     assert autoctr.inspect(rows, time="z").reading.columns["x"].measured_from == "z"
     assert autoctr.inspect(rows, ignore="z").reading.time == "x"
     assert autoctr.inspect(rows, shuffle=True).reading.time is None
+    with pytest.raises(autoctr.UserError, match="With dates: 'upload_time'"):
+        autoctr.inspect(ROWS.rename(columns={"ts": "upload_time"}))
 
 
 @pytest.mark.parametrize("n_days", [2, 3, 4, 7, 30])
@@ -139,6 +141,10 @@ REQUESTS = {
         {},
     ),
     "with times that differ within it": (PAGES.assign(ts=AT + pd.to_timedelta(np.arange(N) % 6 * 70, "s")), {}),
+    "unnamed, with times a second apart": (
+        PAGES.rename(columns={"request_id": "x"}).assign(ts=AT + pd.to_timedelta(np.arange(N) % 6, "s")),
+        {"shuffle": True},
+    ),
     "known only by user and time": (PAGES.assign(ts=AT), {"shuffle": True, "ignore": ["request_id"]}),
 }
 

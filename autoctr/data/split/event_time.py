@@ -59,22 +59,21 @@ def find_formats(table: Table, survey: Survey, preferred: str | None, optional: 
 
 def find(survey: Survey, formats: dict[str, str], ignored: Collection[str]) -> str | None:
     """The event time, None if the log has none, or an error that asks. An ignored column is the last resort."""
-    candidates = [
-        candidate
-        for name, time_format in formats.items()
-        if not _is_named_as_attribute(name) and (candidate := _examine(name, time_format, survey, formats))
-    ]
+    dates = [date for name, spelling in formats.items() if (date := _examine(name, spelling, survey, formats))]
+    candidates = [date for date in dates if not _is_named_as_attribute(date.name)]
     candidates = [candidate for candidate in candidates if candidate.name not in ignored] or candidates
     if not candidates:
-        return next((name for name, key in survey.keys.items() if _counts_time(key.column)), None)
+        counter = next((name for name, key in survey.keys.items() if _counts_time(key.column)), None)
+        # A log of signups or uploads has its event time under such a name.
+        doubtful = [date.name for date in dates if date.is_in_order and date.varies_within_ids]
+        if doubtful and not counter:
+            raise _question(doubtful)
+        return counter
     leader = max(candidates, key=lambda candidate: (candidate.n_signs, -np.nanmean(candidate.seconds)))
     alike = [candidate for candidate in candidates if leader.agrees_with(candidate)]
     rivals = [c.name for c in candidates if c.n_signs == leader.n_signs and not leader.agrees_with(c)]
     if rivals or not leader.n_signs:
-        raise UserError(
-            f"Which column says when each row happened, if any? With dates: {names.listed([leader.name, *rivals])}. "
-            "Pass --time to train on the past and test on the future, or --shuffle for a random split."
-        )
+        raise _question([leader.name, *rivals])
     exact = [candidate for candidate in alike if not candidate.is_bare_day]
     return (exact[0] if leader.is_bare_day and exact else leader).name
 
@@ -93,6 +92,13 @@ def refuse_undated(column: Column, row_times: np.ndarray) -> None:
             f"The rows are split by {column.name!r}, but {is_undated.mean():.0%} of them have no time there, first "
             f"{column.example(flagged)}. Fill those cells, name another column with --time, or pass --shuffle."
         )
+
+
+def _question(dates: list[str]) -> UserError:
+    return UserError(
+        f"Which column says when each row happened, if any? With dates: {names.listed(dates)}. "
+        "Pass --time to train on the past and test on the future, or --shuffle for a random split."
+    )
 
 
 def _examine(name: str, time_format: str, survey: Survey, dates: Collection[str]) -> Candidate | None:

@@ -17,7 +17,7 @@ ID_ENDINGS = ("id", "uuid", "guid", "key", "hash", "token", "no", "number")
 RARE_MATCH = 0.02  # two random rows share a request far less often than this
 MOST = 0.9  # of a request id's rows must be close in time. A counter that starts again gives the rest.
 PAGE_SECONDS = 60
-MAX_PAGE_ROWS = 100  # on average, for a column whose name says nothing
+MIN_PAGE_ROWS, MAX_PAGE_ROWS = 3, 100  # on average, for a column whose name says nothing
 
 
 def find(table: Table, survey: Survey, labels: np.ndarray, row_times: np.ndarray | None, dates: set[str]) -> list[str]:
@@ -46,21 +46,22 @@ def moments_are_pages(time_column: str, survey: Survey) -> bool:
 
 def _is_request(key: Key, survey: Survey, labels: np.ndarray, row_times: np.ndarray | None) -> bool:
     name = key.column.name
-    if row_times is not None and chance_of_match(np.unique(row_times, return_counts=True)[1]) < RARE_MATCH:
-        if _is_surely_named(name):
-            return key.fixes(row_times, DAY, MOST)
-        if is_named_as_request(name):
-            return key.fixes(row_times, PAGE_SECONDS)
-        return key.fixes(row_times) and not LASTING_WORDS & set(names.words(name))
     if row_times is not None and not key.fixes(row_times, DAY, MOST):
         return False
-    if _is_surely_named(name) or (is_named_as_request(name) and key.comes_in_runs()):
+    if _is_surely_named(name):
         return True
-    if LASTING_WORDS & set(names.words(name)):
+    if LASTING_WORDS & set(names.words(name)) and not is_named_as_request(name):
         return False
-    return _has_one_click_each(key, labels) or (
-        key.comes_in_runs() and _is_shaped_like_pages(survey.keys[name], survey)
-    )
+    if row_times is not None and _are_exact(row_times):
+        is_like_a_page = is_named_as_request(name) or len(key.column) >= MIN_PAGE_ROWS * len(key.column.texts)
+        return key.fixes(row_times, PAGE_SECONDS if is_like_a_page else 0)
+    if _has_one_click_each(key, labels):
+        return True
+    return key.comes_in_runs() and (is_named_as_request(name) or _is_shaped_like_pages(survey.keys[name], survey))
+
+
+def _are_exact(row_times: np.ndarray) -> bool:
+    return chance_of_match(np.unique(row_times, return_counts=True)[1]) < RARE_MATCH
 
 
 def _is_fine(key: Key) -> bool:
