@@ -14,10 +14,8 @@ CHECKSUMS = "SHA256SUMS"
 def write(listing: Path, files: Iterable[Path] | None = None) -> None:
     """List these files, or all that lie beside and below the listing."""
     files = _files_below(listing) if files is None else list(files)
-    with ThreadPoolExecutor() as pool:
-        digests = pool.map(_digest, files)
     names = (file.relative_to(listing.parent).as_posix() for file in files)
-    write_whole(listing, "".join(f"{digest}  {name}\n" for digest, name in zip(digests, names)))
+    write_whole(listing, "".join(f"{digest}  {name}\n" for digest, name in zip(_digests(files), names)))
 
 
 def verify(listing: Path, mend: str, files: Iterable[Path] | None = None) -> None:
@@ -30,15 +28,21 @@ def verify(listing: Path, mend: str, files: Iterable[Path] | None = None) -> Non
     for file in files:
         if not file.is_file():
             raise Damaged(file, "it is missing", mend)
-    with ThreadPoolExecutor() as pool:
-        for file, digest in zip(files, pool.map(_digest, files)):
-            if digest != listed.get(file):
-                raise Damaged(file, f"it doesn't match its checksum in {listing.name}", mend)
+    for file, digest in zip(files, _digests(files)):
+        if digest != listed.get(file):
+            raise Damaged(file, f"it doesn't match its checksum in {listing.name}", mend)
 
 
 def _files_below(listing: Path) -> list[Path]:
     found = (file for file in listing.parent.rglob("*") if file.is_file() and not file.name.startswith("."))
     return sorted(file for file in found if file != listing)
+
+
+def _digests(files: list[Path]) -> list[str]:
+    if len(files) == 1:  # a search checks each finalist's logits after every good trial, so no threads are started
+        return [_digest(files[0])]
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(_digest, files))
 
 
 def _digest(file: Path) -> str:

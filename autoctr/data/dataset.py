@@ -17,7 +17,7 @@ from autoctr.data.columns.schema import Schema
 from autoctr.data.encode import columns as column_encoders
 from autoctr.data.encode import combinations, rare_ids
 from autoctr.data.encode.catalog import Catalog
-from autoctr.data.encode.categorical import Categorical, Multi
+from autoctr.data.encode.categorical import FIRST_ID, Categorical, Multi
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.fields import MAX_COMBINATIONS, Encoding, make_fields
@@ -189,7 +189,7 @@ def _choose_statistics(
 
 
 def _deserves_statistics(encoder: ColumnEncoder) -> bool:
-    return type(encoder) is Categorical and encoder.n_ids() - 2 >= MIN_VALUES_FOR_STATISTICS
+    return type(encoder) is Categorical and encoder.n_ids() - FIRST_ID >= MIN_VALUES_FOR_STATISTICS
 
 
 def _parts(encoder: ColumnEncoder) -> list[Part]:

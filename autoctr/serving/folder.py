@@ -64,7 +64,6 @@ class Source:
         dataset = self.dataset()
         catalog = dataset.catalog.replace(held_out=dataset.held_out_gaps())
         scorer = Scorer(config.networks, weights, config.calibration, catalog)
-        Tables().read(self.folder / ENCODERS, catalog.narrowed_to(scorer.columns).table_keys)  # to find damage now
         with replacing(output) as draft:
             draft.mkdir()
             config.replace(format_version=FORMAT_VERSION).write(draft / CONFIG)

@@ -97,7 +97,8 @@ class StudyFolder:
         """Version 1 wrote no checksums. There, only what can't be opened is found."""
         if (self.source.folder / CHECKSUMS).exists():
             checksums.verify(self.data / CHECKSUMS, MEND)
-        Tables().read(self.data / ENCODERS, self.source.dataset().catalog.table_keys)
+        else:
+            Tables().read(self.data / ENCODERS, self.source.dataset().catalog.table_keys)
 
     @property
     def clock(self) -> Clock:
