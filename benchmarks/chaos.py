@@ -1,6 +1,7 @@
 """Kills a search's driver and workers at random moments, and checks after each that nothing finished was lost."""
 
 import argparse
+import math
 import random
 import signal
 import subprocess
@@ -8,25 +9,28 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from itertools import cycle, islice
 
 import psutil
 from optuna.trial import TrialState
 
 import autoctr
 from autoctr.files import scratch_folder
+from autoctr.searching.lineup import MAX_NETWORKS, TRIALS_PER_NETWORK
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results
 from benchmarks import common
 
 KILLS = ("driver", "starting driver", "worker", "driver", "worker", "SIGINT", "SIGTERM")
+FINAL_KILLS = ("driver", "worker", "SIGINT", "driver", "SIGTERM")
 
 
 class Witness:
-    """Remembers every finished trial and kept weights that it has seen."""
+    """Remembers every finished trial, and all kept weights and fold scores, that it has seen."""
 
     def __init__(self, path):
-        self.path, self.finished, self.weights = path, {}, {}
+        self.path, self.finished, self.weights, self.final = path, {}, {}, {}
 
     def check(self):
         if not (folder := StudyFolder(self.path)).exists:
@@ -42,7 +46,19 @@ class Witness:
             for number in results.valid_logits:
                 packed = folder.weights(number).read_bytes()
                 assert self.weights.setdefault(number, packed) == packed, "a finalist's weights changed"
-            assert abs(results.best().scores["valid"].auc - results.winner.value) < 1e-6, "the winner changed"
+            single = results.frozen([trials.member(results.best_single)])
+            assert abs(single.scores["valid"].auc - results.best_single.value) < 1e-6, "the best trial changed"
+            results.weights(results.best())
+        # A file that was made again would hold the same bytes, so its time is compared too.
+        final = {file.name: (file.read_bytes(), file.stat().st_mtime_ns) for file in final_files(self.path)}
+        assert final.items() >= self.final.items(), "work of the final stage was lost"
+        self.final = final
+
+
+def final_files(study):
+    """The fold scores and the refitted networks that are whole. A network is so once it has its checksum."""
+    networks = [listing.with_suffix(".safetensors") for listing in study.glob("final/network-*.sha256")]
+    return [*study.glob("final/folds-*.npz"), *networks]
 
 
 def workers(driver):
@@ -60,39 +76,76 @@ def wait_for_workers(driver):
     return found
 
 
-def run(n_kills, seed):
-    rng, n_trials = random.Random(seed), 15 + 4 * n_kills
+class Victim:
+    """A search that is started again whenever its driver has been killed."""
+
+    def __init__(self, command, witness, rng):
+        self.command, self.witness, self.rng = command, witness, rng
+        self._driver = None
+
+    @property
+    def driver(self):
+        self._driver = self._driver or psutil.Popen(self.command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        return self._driver
+
+    def kill(self, kind):
+        if kind == "worker":
+            self.rng.choice(wait_for_workers(self.driver)).kill()
+            return
+        family = self.driver.children(recursive=True)
+        self.driver.send_signal(getattr(signal, kind, signal.SIGKILL))
+        self.driver.wait(20)
+        alive = psutil.wait_procs(family, 20)[1]
+        assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive), f"left behind: {alive}"
+        self._driver = None
+        self.witness.check()
+        print(f"{kind}: {len(self.witness.finished)} trials, {len(self.witness.final)} final files", flush=True)
+
+    def kill_among_trials(self, kind):
+        driver = self.driver
+        if kind != "starting driver":
+            wait_for_workers(driver)
+        time.sleep(self.rng.uniform(0, 4 if kind == "starting driver" else 1.5))
+        self.kill(kind)
+
+    def kill_in_final_stage(self, kind):
+        """Just after it has kept one more file. Returns False if the stage ended first."""
+        n_files = len(final_files(self.witness.path))
+        while len(final_files(self.witness.path)) == n_files and self.driver.poll() is None:
+            time.sleep(0.01)
+        if (self.witness.path / "final/finished.yaml").exists():
+            return False
+        self.kill(kind)
+        return True
+
+
+def run(n_kills, n_final_kills, seed):
+    """Returns the trials' states, and how many kills fell in the final stage."""
+    n_trials = 15 + 4 * n_kills
     with scratch_folder() as scratch:
         autoctr.sample(data := scratch / "synthetic.csv", 20_000)
         command = [sys.executable, "-m", "autoctr", "search", "--dataset", data, "--study", scratch / "study"]
         command += ["--space", "quick", "--workers", "2", "--trials", str(n_trials)]
-        witness, driver = Witness(scratch / "study"), None
-        for index in range(n_kills):
-            driver = driver or psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            if (kill := KILLS[index % len(KILLS)]) != "starting driver":
-                wait_for_workers(driver)
-            time.sleep(rng.uniform(0, 4 if kill == "starting driver" else 1.5))
-            if kill == "worker":
-                rng.choice(wait_for_workers(driver)).kill()
-                continue
-            family = driver.children(recursive=True)
-            driver.send_signal(getattr(signal, kill, signal.SIGKILL))
-            driver.wait(20)
-            alive = psutil.wait_procs(family, 20)[1]
-            assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive), f"left behind: {alive}"
-            driver = None
-            witness.check()
-            print(f"kill {index + 1} ({kill}): {len(witness.finished)} trials finished", flush=True)
-        assert (driver or psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)).wait() == 0
+        witness = Witness(scratch / "study")
+        victim = Victim(command, witness, random.Random(seed))
+        for kind in islice(cycle(KILLS), n_kills):
+            victim.kill_among_trials(kind)
+        n_landed = sum(map(victim.kill_in_final_stage, islice(cycle(FINAL_KILLS), n_final_kills)))
+        assert victim.driver.wait() == 0
         witness.check()
-        assert sorted(witness.finished) == list(range(n_trials)) == list(autoctr.open_study(witness.path).trials.index)
-        autoctr.open_study(witness.path).export(scratch / "model", ensemble=True)
-    return Counter(state.name.lower() for state, *_ in witness.finished.values())
+        study = autoctr.open_study(witness.path)
+        assert sorted(witness.finished) == list(range(n_trials)) == list(study.trials.index)
+        networks = study.export(scratch / "model").config.networks
+        assert len(networks) == min(math.ceil(n_trials / TRIALS_PER_NETWORK), MAX_NETWORKS), "a network was lost"
+        study.export(scratch / "model", ensemble=True)
+    return Counter(state.name.lower() for state, *_ in witness.finished.values()), n_landed
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--final-kills", type=int, default=20, help="at most: the final stage may end first")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    print(f"Nothing was lost in {arguments.kills} kills. Trials: {dict(run(arguments.kills, arguments.seed))}")
+    states, n_final = run(arguments.kills, arguments.final_kills, arguments.seed)
+    print(f"Nothing was lost in {arguments.kills} kills, and {n_final} more in the final stage. Trials: {dict(states)}")

@@ -11,17 +11,19 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 
 
-def peers_python():
+def peers_python(with_autogluon=False):
     """The peers' interpreter: AUTOCTR_PEERS names its environment, which is made from PyPI on first use."""
     folder = Path(os.environ.get("AUTOCTR_PEERS", ROOT / ".venv-peers"))
     python = folder / "bin" / "python"
+    install = [python, "-m", "pip", "install", "--quiet"]
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        install = [python, "-m", "pip", "install", "--quiet"]
         torch = f"torch=={version('torch').partition('+')[0]}"
-        peers = ["fuxictr", "polars<2", "torch-rechub", "catboost", "lightgbm", "requests"]
+        peers = ["fuxictr", "polars<2", "torch-rechub", "catboost", "requests"]
         subprocess.run([*install, torch, *peers], check=True)
         subprocess.run([*install, "--no-deps", "deepctr-torch"], check=True)  # it asks for TensorFlow, and needs none
+    if with_autogluon:  # without its extras for Ray and fastai
+        subprocess.run([*install, "autogluon.tabular[lightgbm,catboost,xgboost]", "einops"], check=True)
     return python
 
 

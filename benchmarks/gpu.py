@@ -14,6 +14,7 @@ import autoctr
 from autoctr.files import scratch_folder
 from autoctr.training import devices
 from autoctr.training.feed import Store
+from autoctr.training.metrics import Judge
 from autoctr.training.trainer import Trainer
 from benchmarks import common, own_step, speed
 from benchmarks.trials import encoded, random_design
@@ -26,6 +27,7 @@ def check_against_cpu(scratch):
     """The same weights must score the same. Training draws other random numbers, so it need only come out alike."""
     autoctr.sample(scratch / "synthetic.csv", 30_000)
     dataset = encoded(scratch / "synthetic.csv", scratch / "data")
+    judge = Judge.of(dataset.arrays, dataset.rows("valid"))
     stores = [Store(dataset, device) for device in (torch.device("cpu"), devices.best())]
     common.header("Design", "CPU AUC", f"{devices.best()} AUC", "Largest logit gap, same weights")
     for seed in range(N_DESIGNS):
@@ -33,13 +35,12 @@ def check_against_cpu(scratch):
         for trainer in (cpu, other):
             while not trainer.done:
                 trainer.advance()
+        cpu_auc, other_auc = (judge.auc(trainer.result().logits) for trainer in (cpu, other))
         cpu.averaged.load_state_dict(other.averaged.state_dict())
         logits = [trainer.score(trainer.feed.read(dataset.rows("valid"))).cpu() for trainer in (cpu, other)]
         gap = float((logits[0] - logits[1]).abs().max())
-        common.row(
-            random_design(seed).architecture.summary(), f"{max(cpu.curve):.4f}", f"{max(other.curve):.4f}", f"{gap:.1e}"
-        )
-        assert gap < 1e-3 and abs(max(cpu.curve) - max(other.curve)) < 0.03
+        common.row(random_design(seed).architecture.summary(), f"{cpu_auc:.4f}", f"{other_auc:.4f}", f"{gap:.1e}")
+        assert gap < 1e-3 and abs(cpu_auc - other_auc) < 0.03
 
 
 def trials_per_hour(scratch, python):

@@ -76,7 +76,7 @@ def overheads(scratch):
     search = Search(data, scratch / "busy", "--time-budget", "2m")
     search.process.wait()
     whole, known, n_workers = time.time() - search.started, search.trials(), psutil.cpu_count()
-    busy = sum(trial.user_attrs.get("seconds", 0) for trial in known) / n_workers
+    busy = autoctr.open_study(search.folder.path).summary()["training_seconds"] / n_workers
     ends = [trial.datetime_complete.timestamp() for trial in known if trial.datetime_complete]
     first = min(ends[trial.number] - trial.user_attrs["seconds"] for trial in known[:n_workers]) - search.started
     print(f"{len(known)} trials. The first trained from {first:.1f} s on, and the command took {whole:.0f} s.")

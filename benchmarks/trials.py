@@ -6,8 +6,9 @@ import time
 
 from optuna.distributions import CategoricalDistribution
 
-from autoctr.data.dataset import Dataset, encode, read_with_provenance
+from autoctr.data.dataset import Dataset, read_with_provenance
 from autoctr.data.log import DataRequest
+from autoctr.data.writing import encode
 from autoctr.searching.space import Space
 from autoctr.training.trainer import Diverged, Trainer
 
@@ -38,8 +39,9 @@ def learning_curve(design, store, seed, max_seconds=math.inf):
     trainer, deadline = Trainer(design, store, seed), last + max_seconds
     while not trainer.done and last < deadline:
         try:
-            auc = trainer.advance(deadline)
+            if not trainer.advance(deadline):
+                trainer.check()
         except Diverged:
             return
-        yield time.monotonic() - last, auc
+        yield time.monotonic() - last, trainer.curve[-1]
         last = time.monotonic()

@@ -7,7 +7,8 @@ encoding:
   n_bins: {low: 4, high: 254, log: true}
   counts: [false, true]
   label_statistics: [false, true]
-  n_combinations: {low: 0, high: 16}
+  n_combinations: {low: 0, high: 32}
+  weak_combinations: [false, true]
 
 architecture:
   d_embedding: [4, 8, 16, 32]
@@ -50,7 +51,7 @@ architecture:
     cross:
       enabled: [false, true]
       depth: {low: 1, high: 6}
-      kind: [vector, matrix, low_rank]
+      kind: [vector, matrix, low_rank, gated, qnn]
       rank: [16, 32, 64]
   fusion:
     depth: {low: 0, high: 2}
@@ -64,6 +65,7 @@ recipe:
   auxiliary_weight: [0, 0.1, 0.5]
   value_dropout: {low: 0.1, high: 100, log: true}
   averaging: {low: 1, high: 16, log: true}
+  patience: [4, 12]
 
 # Cheap designs that run first, each suited to another kind of data. Values outside the space move to its nearest.
 starters:
@@ -73,7 +75,7 @@ starters:
   - encoding: {min_count: 2, n_bins: 128}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 128, dropout: 0.1}}
     recipe: {learning_rate: 0.003, embedding_l2: 1000, value_dropout: 0.3, averaging: 4}
-  - encoding: {min_count: 20, numeric: continuous, label_statistics: true, n_combinations: 12}
+  - encoding: {min_count: 20, numeric: continuous, label_statistics: true, n_combinations: 32, weak_combinations: true}
     architecture: {d_embedding: 8, dnn: {depth: 2, width: 64, batch_norm: false, dropout: 0.2}}
     recipe: {learning_rate: 0.005, embedding_l2: 100, value_dropout: 30, averaging: 6}
   - encoding: {min_count: 4, numeric: continuous, counts: true, n_combinations: 4}
@@ -82,6 +84,13 @@ starters:
   - encoding: {min_count: 2, n_bins: 128, label_statistics: true, n_combinations: 16}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 128, dropout: 0.2}}
     recipe: {learning_rate: 0.002, embedding_l2: 2000, value_dropout: 1, averaging: 4}
-  - encoding: {min_count: 3, n_bins: 16, counts: true, label_statistics: true, n_combinations: 8}
+  - encoding: {min_count: 3, n_bins: 16, counts: true, label_statistics: true, n_combinations: 16, weak_combinations: true}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 1, width: 256, dropout: 0.5}}
     recipe: {learning_rate: 0.001, embedding_l2: 3000, dense_l2: 30, value_dropout: 50, averaging: 6}
+
+# Each part is tried on the best starter and on these. Parts that multiply embeddings need them plain and normalised, and
+# may sit on a plateau for several epochs before they take off.
+baselines:
+  - encoding: {min_count: 2, n_bins: 32}
+    architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 64, dropout: 0.2}}
+    recipe: {learning_rate: 0.004, embedding_l2: 600, value_dropout: 0.3, averaging: 4, patience: 12}

@@ -69,9 +69,9 @@ def searched(tmp_path_factory):
     """One search of the default space on the synthetic sample, shared by the tests that only read it."""
     folder = tmp_path_factory.mktemp("searched")
     data, test, study = folder / "synthetic.csv", folder / "held.csv", folder / "study"
-    best_auc = autoctr.sample(data, 60_000)
+    best_auc = autoctr.sample(data, 40_000)
     autoctr.sample(test, 20_000, seed=1)
-    flags = ["--test", test, "--trials", 20, "--max-params", 150_000]
+    flags = ["--test", test, "--trials", helpers.N_SEARCHED, "--max-params", 150_000]
     done = helpers.run("search", "--dataset", data, "--study", study, *flags)
     summary = autoctr.open_study(study).summary()
     return SimpleNamespace(

@@ -13,6 +13,7 @@ import yaml
 
 ROOT = Path(__file__).parent.parent
 AUTOCTR = [sys.executable, "-m", "autoctr"]
+N_SEARCHED = 40  # enough for the starters, the first pairs and some sampled trials
 BRIEF = {"architecture": {"d_embedding": 4, "dnn": {"depth": 1, "width": 16}}, "recipe": {"max_epochs": 2}}
 
 

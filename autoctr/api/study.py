@@ -8,7 +8,7 @@ import pandas as pd
 
 from autoctr.api import jobs
 from autoctr.api.options import PathLike
-from autoctr.reporting import tables
+from autoctr.reporting import findings, tables
 from autoctr.reporting.console import Display
 from autoctr.serving.frozen import FrozenConfig
 from autoctr.serving.model import Model
@@ -45,7 +45,8 @@ class Study:
         return {
             "study": str(self.path),
             "best_trial": config and config.networks[0].trial,
-            "operations": config and config.networks[0].architecture.summary(),
+            "operations": config and config.summary(),
+            "networks": config and len(config.networks),
             "valid_auc": valid and valid.auc,
             "test_auc": test and test.auc,
             "test_auc_interval": test and test.interval,
@@ -55,6 +56,8 @@ class Study:
             "time": self._folder.manifest.reading.time,
             "periods": {role: list(period) for role, period in (self._folder.manifest.data.periods or {}).items()},
             "trials": {"complete": 0, "pruned": 0, "fail": 0} | states,
+            "training_seconds": findings.training_seconds(results),
+            "evidence": findings.of_parts(results),
         }
 
     def export(

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from autoctr.api.study import Study
     from autoctr.data.inspection import Inspection
     from autoctr.reporting.console import Display
+    from autoctr.reporting.findings import Summaries
     from autoctr.serving.evaluation import Evaluation
     from autoctr.serving.frozen import FrozenConfig
 
@@ -63,6 +64,7 @@ def search(study: "Study", finished: bool, as_json: bool) -> None:
         return print(json.dumps(summary | {"interrupted": not finished}))
     counts = ", ".join(f"{n} {'failed' if state == 'fail' else state}" for state, n in summary["trials"].items() if n)
     say("", f"Trials: {counts or 'none yet'}")
+    _evidence(summary["evidence"])
     if summary["best_trial"] is not None:
         say(f"{'Winner' if finished else 'Best so far'}: trial {summary['best_trial']}, {summary['operations']}")
         _scores(study.winner)
@@ -73,7 +75,7 @@ def search(study: "Study", finished: bool, as_json: bool) -> None:
         "",
         "Next:",
         f"  autoctr dashboard {path}",
-        f"  autoctr export {path} -o model    (--ensemble blends the best trials)",
+        f"  autoctr export {path} -o model",
         f"  autoctr ablate {path}",
         "  To search on, run the same command with a larger --trials or another --time-budget.",
     )
@@ -86,11 +88,7 @@ def model(config: "FrozenConfig", folder: Path, as_json: bool) -> None:
         }
         split = {"time": config.reading.time, "periods": config.data.periods or {}}
         return print(json.dumps({"model": str(folder)} | figures | split))
-    first, *others = config.networks
-    say(
-        f"Wrote {folder}: "
-        + (f"a blend of {len(config.networks)} networks" if others else first.architecture.summary())
-    )
+    say(f"Wrote {folder}: {config.summary()}")
     _scores(config)
     return say("", "Next:", f"  autoctr predict {shlex.quote(str(folder))} --dataset PATH -o scores.csv")
 
@@ -139,8 +137,29 @@ def ablation(study: "Study", as_json: bool) -> None:
     return say("", f"Report: {study.path / 'report.html'}")
 
 
+def _evidence(summaries: "Summaries") -> None:
+    from autoctr.reporting import findings
+
+    if not summaries:
+        return
+    rows = [("Part", "Verdict", "Effect", "95% interval"), *map(findings.cells, summaries, summaries.values())]
+    width = max(len(part) for part, *_ in rows)
+    say("", "Validation AUC with each part, against the same design without it:")
+    say(
+        *(
+            f"  {part:{width}}  {verdict:13}  {effect:7}  {interval}".rstrip()
+            for part, verdict, effect, interval in rows
+        )
+    )
+    if any(summary["verdict"] == "untested" for summary in summaries.values()):
+        say(findings.UNTESTED)
+    say("")
+
+
 def _scores(config: "FrozenConfig") -> None:
+    from autoctr.reporting.findings import describe_networks
     from autoctr.reporting.reading import describe_split
 
+    say(f"  {describe_networks(config)}")
     say(*(f"  {ROLES[role]:10}  {scores.describe()}" for role, scores in config.scores.items()))
     say(describe_split(config.reading, config.data.cut_roles, config.data.periods))

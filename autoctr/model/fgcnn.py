@@ -29,7 +29,9 @@ class FGCNN(nn.Module):
             n_out, recombination = n_fields * settings.n_filters, nn.Sequential()
             for _ in range(settings.recombination_depth):
                 n_in, n_out = n_out, n_fields * settings.n_new_maps
-                recombination.extend([nn.Linear(d * n_in, d * n_out), Tanh()])
+                linear = nn.Linear(d * n_in, d * n_out)
+                nn.init.zeros_(linear.bias)  # in bfloat16, a random one would drown the maps of new embeddings
+                recombination.extend([linear, Tanh()])
             self.recombinations.append(recombination)
             self.n_new += n_out
 
@@ -73,4 +75,6 @@ class Tanh(nn.Module):
     """tanh(x) = 2σ(2x) − 1. PyTorch's own is several times slower on AMD processors."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return (2 * x).sigmoid_().mul(2).sub_(1)
+        # Near σ = ½, bfloat16 has steps of .004, which is the size of a new embedding.
+        precise = x.to(torch.promote_types(x.dtype, torch.float32))
+        return (2 * precise).sigmoid_().mul(2).sub_(1).to(x.dtype)

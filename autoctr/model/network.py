@@ -1,6 +1,7 @@
 """embed → field-wise network and gate → FGCNN adds fields → operations, side by side → fusion → logit"""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -43,7 +44,17 @@ class Network(nn.Module):
         self.fusion = MLP(dnn.width + d_beside_dnn, fusion.depth, fusion.width, dnn.batch_norm, dnn.dropout)
         self.head = nn.Linear(self.fusion.d_out, 1)
         self.head.weight.data *= 0.2  # short trials never unlearn a loud random start
+        if not fusion.depth:
+            self._start_head(dnn.width, architecture.embedding_norm)
         self.hidden_widths = [dnn.width] * dnn.depth + [fusion.width] * fusion.depth
+
+    def _start_head(self, d_dnn: int, has_normalised_fields: bool) -> None:
+        operations: Any = self.operations.values()
+        beside_dnn = [operation for operation in operations if not operation.feeds_dnn]
+        _, *weights = self.head.weight.data[0].split([d_dnn, *(operation.d_out for operation in beside_dnn)])
+        for operation, own in zip(beside_dnn, weights):
+            if (initial := operation.initial_weight(has_normalised_fields)) is not None:
+                own.fill_(initial)
 
     def forward(self, ids: Tensor, numbers: Tensor) -> Tensor:
         return self.from_rows(self.embedding.look_up(ids), ids, numbers)[0]

@@ -12,7 +12,7 @@ import optuna
 import optuna_dashboard
 
 from autoctr.errors import UserError
-from autoctr.reporting import effects, figures, tables
+from autoctr.reporting import figures, findings, tables
 from autoctr.study import storage, trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results
@@ -39,12 +39,13 @@ def annotate(results: Results, shared_url: str | None) -> None:
     config, manifest = results.best(), results.folder.manifest
     drawn = {"sets": figures.operation_sets(tables.of_trials(results.trials), results.winner.number)}
     drawn["sets"].update_layout(title="AUC by operation set (trials)")
-    if len(estimates := effects.estimate(results.trials).dropna()):
-        drawn["effects"] = figures.effects(estimates).update_layout(title="The effect of each choice (trials)")
-    note = [f"## Winner: trial {results.winner.number}", f"`{config.networks[0].architecture.summary()}`"]
+    note = [f"## Winner: trial {results.winner.number}", f"`{config.summary()}`", findings.describe_networks(config)]
     note += [f"**{role}**: {scores.describe()}" for role, scores in config.scores.items()]
-    if results.winner is not results.finalists[0]:
-        note.append("It ties with the highest validation AUC, and agrees best with the blend of the finalists.")
+    if summaries := findings.of_parts(results):
+        drawn["effects"] = figures.effects(summaries).update_layout(title="The effect of each part (paired trials)")
+        rows = [("Part", "Verdict", "Effect", "95% interval"), ("---",) * 4]
+        rows += map(findings.cells, summaries, summaries.values())
+        note += ["## Evidence", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
 
     def write(database: optuna.storages.RDBStorage, name: str) -> None:
         study = optuna.load_study(study_name=name, storage=database)

@@ -1,4 +1,4 @@
-"""A closer look at the winner, on validation rows."""
+"""A closer look at the best single trial, on validation rows. The winner itself may have been refitted on those."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from torch import Tensor
 
 from autoctr.data.dataset import ENCODERS, Dataset
 from autoctr.data.encode.tables import Tables
-from autoctr.serving.frozen import FrozenConfig
 from autoctr.serving.scorer import Scorer
+from autoctr.study import trials
 from autoctr.study.results import Results
 from autoctr.training.feed import stack
 from autoctr.training.metrics import Judge
@@ -29,12 +29,13 @@ class Diagnostics:
     picture: pd.DataFrame
 
 
-def examine(results: Results, config: FrozenConfig) -> Diagnostics:
+def examine(results: Results) -> Diagnostics:
+    config = results.frozen([trials.member(results.best_single)])
     dataset = results.folder.source.dataset()
     scorer = Scorer(config.networks, results.weights(config), config.calibration, dataset.catalog)
     rows = dataset.rows("valid")[: 10 * MAX_ROWS]
     judge = Judge.of(dataset.arrays, rows)
-    logits = config.calibration(results.valid_logits[results.winner.number][: len(rows)])
+    logits = config.calibration(results.valid_logits[results.best_single.number][: len(rows)])
     order = logits.argsort(descending=True)
     steps = torch.linspace(0, len(rows) - 1, 200).long()
     rates = [np.r_[0, (mass[order].cumsum(0) / mass.sum())[steps]] for mass in (judge.negatives, judge.positives)]

@@ -9,9 +9,11 @@ import plotly.graph_objects as go
 from optuna.trial import FrozenTrial
 
 from autoctr.reporting.diagnostics import Diagnostics
+from autoctr.reporting.findings import Summaries
 from autoctr.study import trials
 
 COLOURS = {"complete": "#2563eb", "pruned": "#9ca3af", "running": "#059669", "winner": "#dc2626"}
+VERDICT_COLOURS = {"helps": "#059669", "hurts": "#dc2626", "no difference": "#6b7280"}
 PALETTE = ["#2563eb", "#dc2626", "#059669", "#d97706", "#7c3aed", "#0891b2", "#db2777", "#65a30d"]
 AUC = "validation AUC"
 MAX_SETS, MAX_COLUMNS = 12, 25
@@ -25,13 +27,25 @@ def operation_sets(table: pd.DataFrame, winner: int) -> go.Figure:
     return figure.update_yaxes(categoryarray=list(labels.values())[::-1]).update_xaxes(range=_top(shown["valid_auc"]))
 
 
-def effects(found: pd.DataFrame) -> go.Figure:
-    names = found["choice"].where(found["group"] == "part", found["group"] + " " + found["choice"])
-    labels = [f"{name} ({n})" for name, n in zip(names, found["trials"])]
-    spread = {"array": found["high"] - found["effect"], "arrayminus": found["effect"] - found["low"], "width": 0}
-    dots = go.Scatter(x=found["effect"], y=labels, mode="markers", error_x=spread, marker_size=9, showlegend=False)
-    figure = _figure([dots], "change in validation AUC, with 95% interval", None, 130 + 26 * len(found))
-    return figure.update_yaxes(autorange="reversed").update_xaxes(zerolinecolor="#111", zerolinewidth=1)
+def effects(summaries: Summaries) -> go.Figure:
+    labels = [f"{_label(part)}: {summary['verdict']}" for part, summary in summaries.items()]
+    dots = [
+        go.Scatter(
+            x=[summary["effect"]],
+            y=[label],
+            mode="markers",
+            marker={"size": 9, "color": VERDICT_COLOURS[summary["verdict"]]},
+            error_x={"array": [summary["interval"][1] - summary["effect"]], "width": 0},
+            hoverinfo="x",
+        )
+        for label, summary in zip(labels, summaries.values())
+        if summary["comparisons"]
+    ]
+    figure = _figure(dots, "change in validation AUC, with 95% interval", None, 130 + 26 * len(labels))
+    figure.update_yaxes(type="category", categoryarray=labels, range=[len(labels) - 0.5, -0.5], dtick=1)
+    return figure.update_layout(showlegend=False).update_xaxes(
+        zerolinecolor="#111", zerolinewidth=1, rangemode="tozero"
+    )
 
 
 def progress(table: pd.DataFrame, winner: int) -> go.Figure:
@@ -73,13 +87,13 @@ def tradeoff(table: pd.DataFrame, cost: str, title: str, winner: int) -> go.Figu
 
 def roc(found: Diagnostics) -> go.Figure:
     return _against_diagonal(
-        _line(found.roc["false"], found.roc["true"], "winner"), 1, "false positive rate", "true positive rate"
+        _line(found.roc["false"], found.roc["true"], "model"), 1, "false positive rate", "true positive rate"
     )
 
 
 def calibration(found: Diagnostics) -> go.Figure:
     bins = found.reliability
-    line = _line(bins["predicted"], bins["real"], "winner").update(mode="lines+markers")
+    line = _line(bins["predicted"], bins["real"], "model").update(mode="lines+markers")
     return _against_diagonal(line, bins.max().max(), "predicted rate", "real rate")
 
 

@@ -10,10 +10,9 @@ import plotly.offline
 from autoctr.errors import UserError
 from autoctr.files import bundled
 from autoctr.outputs import writing
-from autoctr.reporting import diagnostics, effects, figures, tables
+from autoctr.reporting import diagnostics, figures, findings, tables
 from autoctr.reporting.reading import describe_split
 from autoctr.study.results import Results
-from autoctr.training.recipe import presets
 
 
 def write(results: Results, output: Path) -> None:
@@ -41,7 +40,7 @@ def _is_report(path: Path) -> bool:
 
 def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
     config, winner = results.best(), results.winner.number
-    found, estimates = diagnostics.examine(results, config), effects.estimate(results.trials)
+    found, summaries = diagnostics.examine(results), findings.of_parts(results)
     drawn = {
         "sets": figures.operation_sets(table, winner),
         "progress": figures.progress(table, winner),
@@ -55,17 +54,18 @@ def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
     }
     if len(found.similarity):
         drawn["similarity"] = figures.similarity(found)
-    if len(estimates.dropna()):
-        drawn["effects"] = figures.effects(estimates.dropna())
-    rivals = table[table["origin"].isin(list(presets()))].dropna(subset="valid_auc")
+    if any(summary["comparisons"] for summary in summaries.values()):
+        drawn["effects"] = figures.effects(summaries)
     return {
         "config": config,
         "network": config.networks[0],
         "winner": table.loc[winner],
-        "highest": results.finalists[0],
-        "rivals": rivals.sort_values("valid_auc", ascending=False).to_dict("records"),
+        "networks": findings.describe_networks(config),
+        "examined": results.best_single.number,
+        "evidence": summaries,
+        "cells": findings.cells,
+        "untested": findings.UNTESTED,
         "plain_dnn": table.loc[table["operations"] == "dnn", "valid_auc"].max(),
-        "too_few": estimates[estimates["effect"].isna()].to_dict("records"),
         "seconds": table["seconds"].sum(),
         "seconds_saved": _seconds_saved(table),
         "ablation": tables.of_ablation(results).to_dict("records"),

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from autoctr.errors import UserError
 from autoctr.searching import bridge
+from autoctr.searching.jobs import Failure, Job, Report, TrialJob, TrialResult
 from autoctr.searching.pool import Pool
 from autoctr.searching.request import OnEvent
-from autoctr.searching.worker import Job, Report
 from autoctr.study import trials
 from autoctr.study.folder import Ablation, StudyFolder
 from autoctr.study.results import Results
@@ -48,19 +48,19 @@ class AblationPlanner:
         if not self._waiting:
             return None
         number = self._waiting.pop(0)
-        return Job(number, self._runs[number][1], checkpoint_seconds=float("inf"))
+        return TrialJob(number, self._runs[number][1], checkpoint_seconds=float("inf"))
 
     def on_report(self, job: Job, report: Report) -> bool:
-        if report.failure:
-            self.on_failure(job, report.failure, may_pass=False)
-        if report.auc is not None:
-            self._aucs[job.number] = report.auc
+        if isinstance(report.result, Failure):
+            self._on_failure(job, report.result)
+        elif isinstance(report.result, TrialResult):
+            self._aucs[job.number] = report.result.auc
             self._on_event(f"Retraining: {len(self._aucs)} of {len(self._runs)} runs done")
-        return report.auc is not None
+        return report.result is not None
 
-    def on_failure(self, job: Job, reason: str, may_pass: bool) -> None:
-        if not may_pass or job.number in self._retried:
-            raise UserError(f"Retraining the winner without {self._runs[job.number][0]} failed: {reason}")
+    def _on_failure(self, job: Job, failure: Failure) -> None:
+        if not failure.may_pass or job.number in self._retried:
+            raise UserError(f"Retraining the winner without {self._runs[job.number][0]} failed: {failure.reason}")
         self._retried.add(job.number)
         self._waiting.append(job.number)
 

@@ -4,19 +4,24 @@ Tune's own Optuna searcher never prunes and leaves dead trials running, so it is
 """
 
 import pickle
+import re
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
-from unittest.mock import patch
+from typing import Any, Protocol, Self
 
 from ray import tune
 from ray.exceptions import OutOfMemoryError, RayTaskError
 
+from autoctr.searching.jobs import Failure, Job, Report
 from autoctr.searching.pool import Pool
-from autoctr.searching.worker import Job, Report, Worker
+from autoctr.searching.worker import Worker
+
+MAX_REASON_LENGTH = 500
+NODE_POLL_SECONDS = 0.2
+COLOUR_CODE = re.compile(r"\x1b\[\d+m")
 
 
 class Planner(Protocol):
@@ -24,107 +29,124 @@ class Planner(Protocol):
         """None if there is nothing to start now. With nothing running either, that ends the run."""
 
     def on_report(self, job: Job, report: Report) -> bool:
-        """Whether the job is over."""
-
-    def on_failure(self, job: Job, reason: str, may_pass: bool) -> None:
-        """`may_pass` if the worker was lost, which need not be the job's fault."""
+        """Whether the job is over. A job that raised an error or lost its worker reports a `Failure`."""
 
     def should_stop(self) -> bool:
         """Called several times a second."""
 
 
 def run(planner: Planner, pool: Pool, scratch: Path) -> None:
-    _Run.planner, _Run.pool, _Run.jobs = planner, pool, {}
+    dispatcher = _Dispatcher(planner, pool)
     tuner = tune.Tuner(
         tune.with_resources(Worker, tune.PlacementGroupFactory([pool.resources])),
-        tune_config=tune.TuneConfig(search_alg=_Searcher(), num_samples=-1, reuse_actors=True),
+        tune_config=tune.TuneConfig(search_alg=_Searcher(dispatcher), num_samples=-1, reuse_actors=True),
         run_config=tune.RunConfig(
             name="tune",
             storage_path=str(scratch),
-            stop=_Stopper(),
-            callbacks=[_Failures()],
+            stop=_Stopper(dispatcher),
+            callbacks=[_Failures(dispatcher)],
             verbose=0,
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     )
-    try:
-        # Tune gives its workers variables that we don't need, and Ray then passes over those it has started already.
-        plain = patch.multiple("ray.tune.execution.class_cache", DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=())
-        with plain, warnings.catch_warnings(action="ignore"):
-            tuner.fit()
-    except _Over as over:
-        if error := over.__cause__:
-            raise error from error.__cause__
+    with warnings.catch_warnings(action="ignore"):
+        tuner.fit()
+    if dispatcher.error:
+        raise dispatcher.error
 
 
-class _Over(BaseException):
-    """Leaves Tune at once. Its own ending waits for every worker, and has nothing that the study lacks."""
+class _Dispatcher:
+    """Passes Tune's calls on to the planner. An error stops the run, and is kept: Tune would wrap or swallow it."""
 
+    def __init__(self, planner: Planner, pool: Pool) -> None:
+        self._planner, self._pool = planner, pool
+        self._jobs: dict[str, Job] = {}  # by Tune's trial id
+        self._is_over = False
+        self.error: Exception | None = None
 
-@contextmanager
-def _errors_escape() -> Iterator[None]:
-    """Tune would wrap or swallow them."""
-    try:
-        yield
-    except Exception as error:
-        raise _Over from error
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune saves its hooks for `Tuner.restore`. That is never used, as the study holds all that a resume needs."""
+        return {}
 
-class _Run:
-    """Tune pickles its hooks, so their state lives here."""
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        with self._keeping_errors():
+            while not self._jobs and not self.is_over() and not self._pool.capacity():
+                time.sleep(NODE_POLL_SECONDS)
+            if not self._is_over and len(self._jobs) < self._pool.capacity():
+                if job := self._planner.next_job():
+                    self._jobs[trial_id] = job
+                    return {"job": job, "shared": self._pool.shared}
+                self._is_over = not self._jobs
+        return tune.search.Searcher.FINISHED if self._is_over else None
 
-    planner: Planner
-    pool: Pool
-    jobs: dict[str, Job]
+    def report(self, trial_id: str, report: Report) -> bool:
+        """Whether the job is over."""
+        with self._keeping_errors():
+            if trial_id in self._jobs and not self.error and self._planner.on_report(self._jobs[trial_id], report):
+                del self._jobs[trial_id]
+        return trial_id not in self._jobs
+
+    def is_over(self) -> bool:
+        with self._keeping_errors():
+            self._is_over = self._is_over or self._planner.should_stop()
+        return self._is_over
+
+    @contextmanager
+    def _keeping_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.error, self._is_over = error, True
 
 
 class _Searcher(tune.search.Searcher):
-    @_errors_escape()
-    def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        while not (capacity := _Run.pool.capacity()) and not _Run.jobs:
-            _Stopper().stop_all()
-            time.sleep(0.2)
-        if len(_Run.jobs) >= capacity:
-            return None
-        if (job := _Run.planner.next_job()) is None:
-            if not _Run.jobs:
-                raise _Over
-            return None
-        _Run.jobs[trial_id] = job
-        return {"job": job, "shared": _Run.pool.shared}
+    def __init__(self, dispatcher: _Dispatcher) -> None:
+        super().__init__()
+        self._dispatcher = dispatcher
+
+    def suggest(self, trial_id: str) -> Any:
+        return self._dispatcher.suggest(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
-        pass
+        """The stopper and the callback have passed that on."""
 
     def save(self, checkpoint_path: str) -> None:
-        pass
+        """There is nothing to save."""
 
 
 class _Stopper(tune.Stopper):
-    @_errors_escape()
+    def __init__(self, dispatcher: _Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         # Popped, or Tune would hold every trial's weights until the end.
-        if is_over := _Run.planner.on_report(_Run.jobs[trial_id], result.pop("report")):
-            del _Run.jobs[trial_id]
-        return is_over
+        return self._dispatcher.report(trial_id, result.pop("report"))
 
-    @_errors_escape()
     def stop_all(self) -> bool:
-        if _Run.planner.should_stop():
-            raise _Over
-        return False
+        return self._dispatcher.is_over()
 
 
 class _Failures(tune.Callback):
-    @_errors_escape()
+    def __init__(self, dispatcher: _Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        # Tune's own accessor looks in a copy of the folder that is made only later.
-        error = trial.pickled_error_file and pickle.loads(Path(trial.pickled_error_file).read_bytes())
-        if job := _Run.jobs.pop(trial.trial_id, None):
-            if isinstance(error, RayTaskError):
-                reason = f"{type(error.cause).__name__}: {error.cause}"
-            elif getattr(error, "actor_init_failed", False):
-                reason = f"the worker could not start: {str(error).strip().splitlines()[-1]}"
-            else:
-                reason = "out of memory" if isinstance(error, OutOfMemoryError) else "the worker process died"
-            _Run.planner.on_failure(job, reason[:500], may_pass=not isinstance(error, RayTaskError | OutOfMemoryError))
+        if not self._dispatcher.is_over():  # Ctrl-C reaches the workers too
+            self._dispatcher.report(trial.trial_id, Report(result=_failure(trial.pickled_error_file)))
+
+
+def _failure(error_file: str | None) -> Failure:
+    # Tune's own accessor looks in a copy of the folder that is made only later.
+    error = pickle.loads(Path(error_file).read_bytes()) if error_file else None
+    if isinstance(error, RayTaskError):
+        reason = f"{type(error.cause).__name__}: {error.cause}"
+        return Failure(reason[:MAX_REASON_LENGTH], COLOUR_CODE.sub("", str(error)))
+    if isinstance(error, OutOfMemoryError):
+        return Failure("out of memory")
+    if getattr(error, "actor_init_failed", False):
+        reason = f"the worker could not start: {str(error).strip().splitlines()[-1]}"
+        return Failure(reason[:MAX_REASON_LENGTH], str(error), may_pass=True)
+    return Failure("the worker process died", may_pass=True)

@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
@@ -33,11 +32,14 @@ QUIET = {
 PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name: bind to 127.0.0.1, on any system
     "RAY_AUTH_MODE": "token",  # other users of this machine can reach loopback too
-    "RAY_preload_python_modules": "autoctr.searching.worker",  # workers import while the data is read
     "RAY_task_events_report_interval_ms": "0",
     "RAY_enable_metrics_collection": "0",
     "RAY_worker_niceness": "0",
+    "RAY_enable_worker_prestart": "0",  # Tune can't use those, as it gives its workers variables of their own
+    "RAY_prestart_worker_first_driver": "0",
 }
+# Tune would hand these to every worker, also on a shared cluster.
+CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
 
 
 def configure(address: str | None) -> None:
@@ -45,6 +47,8 @@ def configure(address: str | None) -> None:
     if "ray" in sys.modules and os.environ.get("RAY_AIR_NEW_OUTPUT") != "0":
         raise RuntimeError("Ray was imported before its safe settings were in place.")
     os.environ.update(QUIET if address else QUIET | PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
+    for name in CREDENTIALS:
+        os.environ.pop(name, None)
     import ray  # noqa: F401
 
 
@@ -64,18 +68,15 @@ def connected(address: str | None) -> Iterator[Path]:
                 except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
                     raise UserError(f"Cannot join the Ray cluster at {address}: {error}") from None
             else:
-                # The API server asks cloud metadata addresses who it is, and has no switch. The others are idle weight.
-                skipped = ("start_api_server", "start_monitor", "start_log_monitor")
-                idle: dict[str, Any] = dict.fromkeys(skipped, lambda *_, **__: None)
-                with patch.multiple("ray._private.node.Node", **idle):
-                    ray.init(
-                        "local",
-                        num_cpus=n_cores(),
-                        include_dashboard=False,
-                        object_store_memory=256 << 20,  # data is mapped from disk; large weights spill
-                        _temp_dir=str(scratch / "r"),  # Ray opens its own folder to everyone
-                        **quiet,
-                    )
+                _disable_services()
+                ray.init(
+                    "local",
+                    num_cpus=n_cores(),
+                    include_dashboard=False,
+                    object_store_memory=256 << 20,  # data is mapped from disk; large weights spill
+                    _temp_dir=str(scratch / "r"),  # Ray opens its own folder to everyone
+                    **quiet,
+                )
             yield scratch
         finally:
             ray.shutdown()
@@ -87,6 +88,16 @@ def n_cores() -> int:
 
     allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     return max(1, min(allowed, int(get_num_cpus(override_docker_cpu_warning=True))))
+
+
+def _disable_services() -> None:
+    """The API server asks cloud metadata addresses who it is, and has no switch. The others are idle weight."""
+    from ray._private.node import Node
+
+    for name in ("start_api_server", "start_monitor", "start_log_monitor"):
+        if not hasattr(Node, name):
+            raise RuntimeError(f"This Ray has no {name}, so autoctr can't start it safely. Install Ray 2.61.")
+        setattr(Node, name, lambda *_, **__: None)
 
 
 def _check_reachable(address: str) -> None:

@@ -1,40 +1,32 @@
-"""The decisions of a running search: what starts next, what is pruned, what is kept, and when it ends."""
+"""The course of a search: trials, then folds where the data is small, then the winner's own training."""
 
-import math
 import statistics
 import time
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
 
-import ray
 from optuna.trial import TrialState
 
-from autoctr.errors import UserError
-from autoctr.files import remove, write_whole
-from autoctr.searching.proposer import Proposer
-from autoctr.searching.pruner import RUNGS, ClimbAwarePruner
-from autoctr.searching.request import OnEvent, Progress
-from autoctr.searching.worker import Job, Report
-from autoctr.study import trials, winner
-from autoctr.study.folder import Clock, StudyFolder
-from autoctr.study.results import Results
+from autoctr.searching import progress
+from autoctr.searching.agenda import Agenda, has_levelled_off
+from autoctr.searching.budget import Budget
+from autoctr.searching.final_stage import FinalStage
+from autoctr.searching.folds_stage import FoldsStage
+from autoctr.searching.jobs import FoldsJob, Job, RefitJob, Report
+from autoctr.searching.limits import Assessor
+from autoctr.searching.lineup import LineupChooser
+from autoctr.searching.request import OnEvent
+from autoctr.searching.sampler import LeaderSampler
+from autoctr.searching.trial_runner import TrialRunner
+from autoctr.study import trials
+from autoctr.study.folder import StudyFolder
+from autoctr.study.results import keep_best_current
+from autoctr.study.standing import Standing
 
-MAX_ATTEMPTS = 5  # without a new checkpoint. A lost worker counts as three.
-MAX_FAILURES_IN_A_ROW = 5
-MAX_BUDGET_SHARE = 1 / 3  # for a trial that isn't leading
-GRACE_SECONDS = 120  # past the deadline, for the running trials to validate and report
-
-
-@dataclass(frozen=True)
-class Budget:
-    trials: int | None
-    seconds: float | None
-    started: float  # on time.monotonic
-
-    @property
-    def seconds_left(self) -> float:
-        return math.inf if self.seconds is None else self.started + self.seconds - time.monotonic()
+MAX_REFIT_SHARE = 0.25  # of a time budget
+MAX_OVERRUN_SHARE = 0.02  # so that the winner loses no network to a rough estimate of their time
+FOLDS_START_BY = 0.5  # of a time budget, if the trials have not levelled off by then
+GRACE_SECONDS = 120  # past the deadline, for the running jobs to end
+SHOW_SECONDS, SAVE_SECONDS = 0.5, 3
 
 
 class SearchPlanner:
@@ -42,147 +34,105 @@ class SearchPlanner:
         self,
         folder: StudyFolder,
         log: trials.TrialLog,
-        proposer: Proposer,
+        assessor: Assessor,
         budget: Budget,
+        n_workers: int,
         n_threads: int,
         interrupted: Callable[[], bool],
         on_event: OnEvent,
     ) -> None:
-        self._folder, self._log, self._proposer, self._budget = folder, log, proposer, budget
-        self._n_threads, self._interrupted, self._on_event = n_threads, interrupted, on_event
-        self._pruner, self._running = ClimbAwarePruner(), dict[int, float]()  # seconds so far
-        self._clock_zero = budget.started + folder.clock.unfinished - folder.clock.total
-        self._shown_at = self._clocked_at = 0.0
-        self._n_failures, self._winner = 0, -1
-        for trial in log.trials:
-            if trial.state == TrialState.RUNNING:  # its process was killed
-                self._retry(trial.number, 0, "the search was killed each time that it ran")
-        self._crown()
+        self._folder, self._log, self._budget = folder, log, budget
+        self._interrupted, self._on_event = interrupted, on_event
+        self._agenda = Agenda(assessor, folder.manifest.data.seed, budget, n_workers)
+        self._trials = TrialRunner(folder, log, assessor.space, budget, n_threads, self._on_trial_finished)
+        self._folds = FoldsStage(folder, budget.trials)
+        self._chooser = LineupChooser(folder, assessor.limits, budget.trials, n_workers)
+        self._final = FinalStage(folder.final, self._chooser)
+        self._shown_at = self._saved_at = 0.0
+        self._saved_finalists: list[int] = []
+        self._trials.requeue_killed()
 
     def next_job(self) -> Job | None:
-        known, left = self._log.trials, self._budget.seconds_left
-        durations = [trial.user_attrs["seconds"] for trial in known if "seconds" in trial.user_attrs]
-        if left <= min(statistics.median(durations or [0]) / 2, (self._budget.seconds or 0) / 10) and durations:
-            return None
-        if waiting := [trial for trial in known if trial.state == TrialState.WAITING]:
-            number = waiting[0].number
-            self._log.note(number, attempts=trials.record(waiting[0])["attempts"] + 1)
-            self._log.save(number, TrialState.RUNNING)
-        elif len(known) < (self._budget.trials or math.inf):
-            number = self._log.add(self._proposer.propose(self._log.study, self._n_threads))
-        else:
-            return None
-        checkpoint, kept = self._folder.read_checkpoint(number), winner.finalists(known)
-        self._running[number] = trials.record(self._log[number]).get("checkpoint_seconds", 0)
-        return Job(
-            number,
-            trials.record(self._log[number])["member"],
-            RUNGS,
-            max(left, 1),
-            send_weights_above=kept[-1].values[0] if len(kept) == winner.N_FINALISTS else 0,
-            checkpoint=None if checkpoint is None else ray.put(checkpoint),
-        )
+        if self._final.lineup is None:
+            standing = Standing(self._log.trials)
+            refit_seconds = self._chooser.seconds_wanted(standing, MAX_REFIT_SHARE * self._budget.seconds)
+            job = self._next_search_job(standing, self._budget.seconds_left - refit_seconds)
+            if job or self._trials.running or self._folds.running or not standing.ranked:
+                return job
+            seconds = max(self._budget.seconds_left, refit_seconds) + MAX_OVERRUN_SHARE * self._budget.seconds
+            self._final.begin(standing, self._folds.scores, seconds)
+        return self._final.next_job()
 
     def on_report(self, job: Job, report: Report) -> bool:
-        number = job.number
-        self._running[number] += report.seconds
-        self._log.note(number, report.curve)
-        if report.failure:
-            self._finish(number, TrialState.FAIL, reason=report.failure)
-        elif report.auc is not None:
-            self._complete(number, report)
-        elif reason := self._reason_to_prune(number, report.curve):
-            self._finish(number, TrialState.PRUNED, max(report.curve), reason)
-        else:
-            if report.checkpoint:
-                write_whole(self._folder.checkpoint(number), report.checkpoint)
-                self._log.note(number, attempts=1, checkpoint_seconds=self._running[number])
-            if self._running[number] > 2:  # a shorter trial is written when it ends
-                self._log.save(number)
-        return number not in self._running
-
-    def on_failure(self, job: Job, reason: str, may_pass: bool) -> None:
-        self._retry(job.number, 2 if may_pass else MAX_ATTEMPTS, reason)
+        if isinstance(job, RefitJob):
+            return self._final.on_report(job.number, report)
+        if isinstance(job, FoldsJob):
+            return self._folds.on_report(job.number, report)
+        return self._trials.on_report(job.number, report)
 
     def should_stop(self) -> bool:
-        if time.monotonic() > self._shown_at + 0.5:
+        if time.monotonic() > self._shown_at + SHOW_SECONDS:
             self._show()
-        if time.monotonic() > self._clocked_at + 2:
-            self._save_clock(finished=False)
-        return self._interrupted() or self._budget.seconds_left < -GRACE_SECONDS
+        if time.monotonic() > self._saved_at + SAVE_SECONDS:
+            self._save(finished=False)
+        is_overdue = self._budget.seconds_left < -GRACE_SECONDS and not self._final.running
+        return self._interrupted() or is_overdue
 
     def close(self, finished: bool) -> None:
-        """Running trials wait for the next run, and this attempt is not held against them."""
-        for number in self._running:
-            self._log.note(number, attempts=trials.record(self._log[number])["attempts"] - 1)
-            self._log.save(number, TrialState.WAITING)
-        self._save_clock(finished)
+        self._trials.close()
+        self._saved_finalists = []
+        self._save(finished)
 
-    def _reason_to_prune(self, number: int, curve: list[float]) -> str | None:
+    def _next_search_job(self, standing: Standing, seconds_left: float) -> Job | None:
+        if not self._has_time_for_a_trial(standing, seconds_left):
+            return None
+        seconds_left = max(seconds_left, 1)
+        if job := self._trials.resume_waiting(seconds_left):
+            return job
+        if not self._budget.allows_trial(len(standing.trials)):
+            return None if self._trials.running else self._folds.next_job(standing, seconds_left)
+        if proposal := self._agenda.next_required(standing):
+            return self._trials.start(proposal, seconds_left)
+        is_tuned = self._is_tuned(standing)
+        if (is_tuned or len(standing.trials) % 2) and (proposal := self._agenda.next_follow_up(standing)):
+            return self._trials.start(proposal, seconds_left)
+        if is_tuned and (comparison := self._folds.next_job(standing, seconds_left)):
+            return comparison
+        sampler = self._log.study.sampler
+        assert isinstance(sampler, LeaderSampler)
+        return self._trials.start_sampled(sampler, seconds_left)
+
+    def _has_time_for_a_trial(self, standing: Standing, seconds_left: float) -> bool:
+        """A search has at least one, and starts none that would end before it is half done."""
+        durations = [trial.user_attrs["seconds"] for trial in standing.trials if "seconds" in trial.user_attrs]
+        if not durations:
+            return seconds_left > 0 or not self._trials.running
+        return seconds_left > min(statistics.median(durations) / 2, self._budget.seconds / 10)
+
+    def _is_tuned(self, standing: Standing) -> bool:
+        """Under a limit on trials alone, all of them run before the folds."""
+        if not self._budget.is_timed:
+            return False
+        return self._budget.seconds_used > FOLDS_START_BY * self._budget.seconds or has_levelled_off(standing)
+
+    def _on_trial_finished(self, number: int) -> None:
         trial = self._log[number]
-        if len(trial.intermediate_values) > len(curve):
-            return None  # it is repeating what it did before an interruption
-        if self._pruner.prune(self._log.study, trial):
-            return "behind the other trials, and not climbing fast enough"
-        if self._running[number] > MAX_BUDGET_SHARE * (self._budget.seconds or math.inf):
-            kept = winner.finalists(self._log.trials)
-            if len(kept) >= 3 and max(curve) < kept[2].values[0]:
-                return "behind after a third of the time budget"
-        return None
+        self._show(progress.describe_finished(trial))
+        if trial.state == TrialState.COMPLETE and not self._saved_finalists:
+            self._save(finished=False)
 
-    def _complete(self, number: int, report: Report) -> None:
-        if report.out_of_time and report.weights is None:
-            return self._finish(number, TrialState.PRUNED, report.auc, "the time budget ran out")
-        if report.weights is not None and report.logits is not None:
-            self._folder.keep(number, report.weights, report.logits)
-        member = trials.record(self._log[number])["member"] | {"n_steps": report.n_steps, "n_threads": self._n_threads}
-        self._log.note(number, shown={"logloss": report.logloss}, member=member)
-        self._finish(number, TrialState.COMPLETE, report.auc, "the time budget ran out" if report.out_of_time else None)
-        return self._crown() if report.weights is not None else None
-
-    def _retry(self, number: int, penalty: int, reason: str) -> None:
-        attempts = trials.record(self._log[number])["attempts"] + penalty
-        if attempts >= MAX_ATTEMPTS:
-            return self._finish(number, TrialState.FAIL, reason=reason)
-        self._running.pop(number, None)
-        self._log.note(number, attempts=attempts)
-        return self._log.save(number, TrialState.WAITING)
-
-    def _finish(self, number: int, state: TrialState, auc: float | None = None, reason: str | None = None) -> None:
-        shown = {"seconds": round(self._running.pop(number, 0), 3)} | ({"reason": reason} if reason else {})
-        self._log.note(number, shown=shown, finished_at=time.monotonic() - self._clock_zero)
-        self._log.save(number, state, auc)
-        remove(self._folder.checkpoint(number))
-        outcome = (
-            f"failed: {reason}" if auc is None else f"{'pruned at' if state == TrialState.PRUNED else 'AUC'} {auc:.4f}"
-        )
-        self._show(f"trial {number} ({self._log[number].user_attrs['operations']}) {outcome}")
-        self._n_failures = self._n_failures + 1 if state == TrialState.FAIL else 0
-        if self._n_failures >= MAX_FAILURES_IN_A_ROW * (2 if self._winner >= 0 else 1):
-            raise UserError(f"Stopped, as {self._n_failures} trials in a row failed. The last: {reason}")
-
-    def _crown(self) -> None:
-        """Keep best.yaml current, then drop the weights that neither the winner nor an ensemble can need."""
-        results = Results(self._folder, self._log.trials)
-        if results.finalists and results.winner.number != self._winner:
-            results.best().write(self._folder.best)
-            self._winner = results.winner.number
-        self._folder.drop_weights_except([trial.number for trial in results.finalists])
-
-    def _save_clock(self, finished: bool) -> None:
-        self._clocked_at = now = time.monotonic()
-        self._folder.clock = Clock(
-            total=now - self._clock_zero, unfinished=0 if finished else now - self._budget.started
-        )
+    def _save(self, finished: bool) -> None:
+        self._saved_at = time.monotonic()
+        self._folder.clock = self._budget.clock(finished)
+        finalists = [trial.number for trial in Standing(self._log.trials).finalists]
+        if finalists != self._saved_finalists:
+            keep_best_current(self._folder, self._log.trials)
+            self._saved_finalists = finalists
 
     def _show(self, finished: str | None = None) -> None:
-        self._shown_at, known = time.monotonic(), self._log.trials
-        running = [
-            f"trial {t.number} ({t.user_attrs['operations']})"
-            + (f" at {trials.best_auc(t):.4f}" * bool(trials.curve(t)))
-            for t in map(self._log.__getitem__, self._running)
-        ]
-        best = next((f"{t.value:.4f} (trial {t.number})" for t in winner.finalists(known)), None)
-        left = None if self._budget.seconds is None else max(self._budget.seconds_left, 0)
-        counts = Counter(trial.state.name.lower() for trial in known)
-        self._on_event(Progress(counts, running, best, self._budget.trials, left, finished))
+        self._shown_at = time.monotonic()
+        running = [progress.describe_running(self._log[number]) for number in self._trials.running]
+        running += [f"trial {number} over folds" for number in self._folds.running]
+        if lineup := self._final.lineup:
+            running += [f"the winner's network {place + 1} of {len(lineup.networks)}" for place in self._final.running]
+        self._on_event(progress.of(self._log.trials, running, self._budget, finished))

@@ -7,14 +7,13 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 import psutil
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from autoctr.errors import UserError
 from autoctr.model import operations
-from autoctr.searching.worker import Shared, measure_gpu_memory
+from autoctr.searching.worker import Shared, measure_gpu_memory, send
 from autoctr.serving.folder import Source
 from autoctr.training.cost import Probe
 from autoctr.training.recipe import Design
@@ -37,8 +36,9 @@ class Pool:
         shared = Shared(source.folder.resolve(), source.provenance, operations.added())
         if is_remote:
             self._check_nodes(wait=True)
-            references = {name: ray.put(np.asarray(array)) for name, array in dataset.arrays.items()}
-            shared = replace(shared, data=replace(dataset, arrays=references))  # type: ignore[arg-type]
+            shared = replace(shared, sent=send(dataset))
+            if source.has_refit_rows:
+                shared = replace(shared, sent_for_refit=send(source.dataset(refit=True).without_test()))
 
         totals = ray.cluster_resources()
         n_cores, self.n_gpus = max(int(totals.get("CPU", 0)), 1), int(totals.get("GPU", 0))

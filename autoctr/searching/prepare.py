@@ -8,9 +8,10 @@ from typing import Any
 
 from autoctr import checksums
 from autoctr.data.columns.schema import Overrides
-from autoctr.data.dataset import Provenance, encode, read_with_provenance
+from autoctr.data.dataset import Provenance, read_with_provenance
 from autoctr.data.inspection import Inspection
 from autoctr.data.log import ClickLog, read_log
+from autoctr.data.writing import encode
 from autoctr.errors import UserError
 from autoctr.files import remove, replacing
 from autoctr.searching.request import Notice, OnEvent, SearchRequest
@@ -19,17 +20,38 @@ from autoctr.study.folder import DEFAULT_ROOT, MANIFEST, Manifest, StudyFolder
 
 GENERIC_NAMES = {"train", "training", "data", "part", "dataset"}
 FLAGS = {"train": "--dataset", "valid": "--valid", "test": "--test"}
+DEFAULT_SPACE_OF_VERSION_1 = {  # where it differs from today's. None is a key that it lacked.
+    "encoding.n_combinations": {"low": 0, "high": 16},
+    "encoding.weak_combinations": None,
+    "architecture.operations.cross.kind": ["vector", "matrix", "low_rank"],
+    "recipe.patience": None,
+}
+# Past this, encoding all rows a second time would delay the search and double the study, for a refit that rarely fits.
+MAX_REFIT_ROWS = 2_000_000
 
 
 def study_folder(request: SearchRequest) -> StudyFolder:
     return StudyFolder(request.study.expanduser() if request.study else DEFAULT_ROOT / _name(request))
 
 
-def prepare(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
-    if folder.exists:
-        _resume(folder, request, space, on_event)
-    else:
+def prepare(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> Space:
+    """Returns the space to search."""
+    if not folder.exists:
         _create(folder, request, space, on_event)
+        return space
+    if folder.manifest.format_version == 1:
+        space = _as_in_version_1(space, folder.manifest)
+    _resume(folder, request, space, on_event)
+    return space
+
+
+def _as_in_version_1(space: Space, manifest: Manifest) -> Space:
+    """Optuna can't change a choice within a study, so a study keeps the narrower default space that it began with."""
+    default, leaves = Space.load("default").leaves, dict(space.leaves)
+    for key, old in DEFAULT_SPACE_OF_VERSION_1.items():
+        if manifest.space.get(key) == old and leaves.get(key) == default[key]:
+            leaves[key] = old
+    return space.with_leaves({key: leaf for key, leaf in leaves.items() if leaf is not None or key in manifest.space})
 
 
 def _create(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
@@ -78,7 +100,8 @@ def _asks_the_same(manifest: Manifest, overrides: Overrides) -> bool:
 
 
 def _encode(log: ClickLog, folder: Path, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
-    encode(log, folder, request.data.seed, space.most_combinations(), on_event)
+    with_refit = len(log.split.rows["train"]) <= MAX_REFIT_ROWS
+    encode(log, folder, request.data.seed, space.most_combinations(), on_event, with_refit)
     checksums.write(folder / checksums.CHECKSUMS)
 
 

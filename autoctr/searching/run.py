@@ -3,9 +3,9 @@
 import math
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,8 +16,6 @@ from autoctr.searching.request import Event, Notice, OnEvent, SearchRequest
 if TYPE_CHECKING:
     from autoctr.searching.space import Space
     from autoctr.study.folder import StudyFolder
-
-DEFAULT_TRIALS = 200
 
 
 class Interruption(threading.Event):
@@ -54,11 +52,6 @@ def search(request: SearchRequest, on_event: OnEvent) -> tuple[Path, bool]:
     return folder.path, not interruption.is_set()
 
 
-def default_seconds(n_rows: int) -> float:
-    """Five minutes up to 100,000 training rows, growing with their square root to at most two hours."""
-    return min(300 * max(n_rows / 100_000, 1) ** 0.5, 7200)
-
-
 def _prepare(request: SearchRequest, held: ExitStack, on_event: OnEvent) -> tuple["StudyFolder", "Space"]:
     from autoctr.searching.prepare import prepare, study_folder
     from autoctr.searching.space import Space
@@ -66,7 +59,7 @@ def _prepare(request: SearchRequest, held: ExitStack, on_event: OnEvent) -> tupl
 
     space, folder = Space.load(request.space), study_folder(request)
     held.enter_context(folder.locked())
-    prepare(folder, request, space, on_event)
+    space = prepare(folder, request, space, on_event)
     restore_lost_weights(folder, on_event)
     return folder, space
 
@@ -80,30 +73,29 @@ def _run_trials(
     on_event: OnEvent,
 ) -> None:
     from autoctr.searching import bridge
-    from autoctr.searching.planner import Budget, SearchPlanner
+    from autoctr.searching.budget import Budget
+    from autoctr.searching.limits import Assessor, Limits
+    from autoctr.searching.planner import SearchPlanner
     from autoctr.searching.pool import Pool
-    from autoctr.searching.proposer import Limits, Proposer
+    from autoctr.searching.pruner import ClimbAwarePruner
+    from autoctr.searching.sampler import LeaderSampler
     from autoctr.study import storage
     from autoctr.study.trials import TrialLog
     from autoctr.training import devices
 
     dataset, seed = folder.source.dataset().without_test(), request.data.seed
-    n_trials, seconds, started = request.trials, request.time_budget, request.started
-    if n_trials is None and seconds is None:
-        n_trials, seconds = DEFAULT_TRIALS, default_seconds(dataset.sizes["train"])
-    if seconds is not None:  # however long the reading took, the trials get half
-        seconds = max(seconds, time.monotonic() - started + seconds / 2)
-    budget = Budget(n_trials, seconds, started - folder.clock.unfinished)
-    limits = request.max_params or math.inf, request.max_latency or math.inf
+    budget = Budget.of(request.trials, request.time_budget, dataset.sizes["train"], request.started, folder.clock)
+    limits = Limits(request.max_params or math.inf, request.max_latency or math.inf)
 
-    with devices.cpu_settings(1):  # the cores are for the workers
-        typical = Proposer(space, dataset, seed, Limits(*limits)).typical()
-        pool = Pool(folder.source, typical, request.workers, n_trials, is_remote=request.address is not None)
-        proposer = Proposer(space, dataset, seed, Limits(*limits, pool.bytes_per_trial))
-        with ExitStack() as cleanup:
-            cleanup.enter_context(storage.errors_explained(folder.database))
-            cleanup.callback((log := TrialLog(folder, request.storage)).close)
-            planner = SearchPlanner(folder, log, proposer, budget, pool.n_threads, interruption.is_set, on_event)
+    with devices.cpu_settings(1), storage.errors_explained(folder.database):  # the cores are for the workers
+        typical = Assessor(space, dataset, limits).typical(seed)
+        pool = Pool(folder.source, typical, request.workers, budget.trials, is_remote=request.address is not None)
+        assessor = Assessor(space, dataset, replace(limits, max_bytes=pool.bytes_per_trial))
+        with closing(TrialLog(folder, request.storage, LeaderSampler(assessor, seed), ClimbAwarePruner())) as log:
+            n_workers = max(pool.capacity(), 1)
+            planner = SearchPlanner(
+                folder, log, assessor, budget, n_workers, pool.n_threads, interruption.is_set, on_event
+            )
             on_event(Notice(f"Searching, {pool.describe()}. Watch it with: autoctr dashboard {folder.path}"))
             bridge.run(planner, pool, scratch)
             planner.close(finished=not interruption.is_set())

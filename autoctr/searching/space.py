@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, Trial
 
 from autoctr.config import Config, read_mapping
 from autoctr.errors import UserError
@@ -15,8 +17,11 @@ from autoctr.files import bundled
 from autoctr.training.recipe import Design
 
 OPTIONAL_PART = re.compile(r"architecture\.(fieldwise|fgcnn|operations\.[^.]+)")
+STAGES = ("fieldwise", "fgcnn", "fusion")
+SCREENED_SETTINGS = ("kind", "gate", "depth", "recombination_depth")  # pairs try their other values too
 MAX_KEYS = 1000
 
+Values = dict[str, Any]  # by dotted key
 Choose = Callable[[str, BaseDistribution], Any]
 
 
@@ -28,21 +33,66 @@ class Range(Config):
 
 @dataclass(frozen=True)
 class Space:
-    leaves: dict[str, Any]  # by dotted key: a value, a list or a range, as written
+    leaves: Values  # each a value, a list or a range, as written
     distributions: dict[str, BaseDistribution]  # for the leaves that vary
-    starters: list[dict[str, Any]]  # values by dotted key
+    starters: list[Values]
+    baselines: list[Values]
 
     @classmethod
     def load(cls, name: str | Path) -> "Space":
-        leaves, starters = _read(name, Path(), [])
+        leaves, designs = _read(name, Path(), [])
         try:
-            space = cls(leaves, {}, starters)
-            for key, leaf in leaves.items():
-                if (distribution := space._checked(key, leaf)) is not None:
-                    space.distributions[key] = distribution
+            return cls(leaves, {}, designs.get("starters", []), designs.get("baselines", [])).with_leaves(leaves)
         except UserError as error:
             raise UserError(f"In the space {name}: {error}") from None
-        return space
+
+    def with_leaves(self, leaves: Values) -> "Space":
+        checked = {key: self._checked(key, leaf) for key, leaf in leaves.items()}
+        return replace(self, leaves=leaves, distributions={key: d for key, d in checked.items() if d is not None})
+
+    @cached_property
+    def parts(self) -> list[str]:
+        return searched_parts(self.leaves)
+
+    def values_of(self, trial: FrozenTrial) -> Values:
+        return {key: trial.params[name] for key in self.distributions if (name := parameter_name(key)) in trial.params}
+
+    def suggested_by(self, trial: Trial) -> Choose:
+        def choose(key: str, distribution: BaseDistribution) -> Any:
+            name = parameter_name(key)
+            if isinstance(distribution, IntDistribution):
+                return trial.suggest_int(name, distribution.low, distribution.high, log=distribution.log)
+            if isinstance(distribution, FloatDistribution):
+                return trial.suggest_float(name, distribution.low, distribution.high, log=distribution.log)
+            assert isinstance(distribution, CategoricalDistribution)
+            return trial.suggest_categorical(name, distribution.choices)
+
+        return choose
+
+    def without(self, parts: Iterable[str], choose: Choose) -> Choose:
+        """Chooses to leave these parts out, and otherwise as `choose` does."""
+        off = {f"{_prefix(part)}.{name}": value for part in parts for name, value in (("enabled", False), ("depth", 0))}
+        choose_off = self.nearest(off)
+        return lambda key, distribution: (choose_off if key in off else choose)(key, distribution)
+
+    def settings_among(self, values: Values, part: str) -> Values:
+        return {key: value for key, value in values.items() if key.rpartition(".")[0] == _prefix(part)}
+
+    def default_settings(self, part: str) -> Values:
+        switch = {f"{_prefix(part)}.depth": 1} if part == "fusion" else {f"{_prefix(part)}.enabled": True}
+        return self.settings_among(dict(flatten(Design.parse(_nested(switch)).content())), part) | switch
+
+    def smallest_settings(self, part: str) -> Values:
+        """With the part on, and each of its numbers as low as the space allows."""
+        defaults = self.default_settings(part)
+        return defaults | {key: 1 for key, value in defaults.items() if type(value) is int}
+
+    def other_settings(self, part: str) -> Iterator[Values]:
+        """The defaults with one change each: every other kind or gate, and the fewest and the most layers."""
+        defaults = self.default_settings(part)
+        for name in SCREENED_SETTINGS:
+            if (key := f"{_prefix(part)}.{name}") in self.distributions:
+                yield from (defaults | {key: value} for value in _extremes(self.leaves[key]))
 
     def design(self, choose: Choose) -> Design:
         """Walk the space, asking `choose` only for the values that matter given the earlier ones."""
@@ -90,6 +140,19 @@ class Space:
         return kind(values[0], values[1], log=bounds.log)
 
 
+def searched_parts(leaves: Values) -> list[str]:
+    """The parts that a design may have or lack. This needs no user's operation to be registered."""
+    prefixes = dict.fromkeys(key.rpartition(".")[0] for key in leaves)
+    parts = []
+    for prefix in prefixes:
+        if OPTIONAL_PART.fullmatch(prefix) or prefix == _prefix("fusion"):
+            switches = _extremes(leaves.get(f"{prefix}.enabled", True))
+            depths = _extremes(leaves.get(f"{prefix}.depth", 0 if prefix == _prefix("fusion") else 1))
+            if any(switches) and any(depths) and not all(switches + depths):
+                parts.append(prefix.rpartition(".")[2])
+    return parts
+
+
 def parameter_name(key: str) -> str:
     """The key as the dashboard shows it."""
     return re.sub(r"^(encoding|recipe|architecture)\.(operations\.(?!dnn|fusion))?", "", key)
@@ -115,7 +178,8 @@ def wish_for(content: dict[str, Any]) -> dict[str, Any]:
     return switches | dict(flatten(content))
 
 
-def _read(name: str | Path, folder: Path, children: list[Path]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def _read(name: str | Path, folder: Path, children: list[Path]) -> tuple[Values, dict[str, list[Values]]]:
+    """The leaves, and the lists of starters and of baselines."""
     built_in = {path.stem: path for path in sorted(bundled("search_spaces").glob("*.yaml"))}
     path = built_in.get(str(name), folder / Path(name).expanduser()).resolve()
     if not path.is_file():
@@ -123,19 +187,25 @@ def _read(name: str | Path, folder: Path, children: list[Path]) -> tuple[dict[st
     if path in children:
         raise UserError(f"The space {path} extends itself.")
     content = read_mapping(path)
-    parent, own_starters = content.pop("extends", "default"), content.pop("starters", None)
-    leaves, starters = ({}, []) if parent is None else _read(str(parent), path.parent, [*children, path])
-    if own_starters is not None:
-        if not isinstance(own_starters, list):
-            raise UserError(f"In the space {name}: starters must be a list of designs.")
-        for starter in own_starters:
-            Design.parse(starter, f"In a starter of the space {name}")
-        starters = [{key: _parsed(key, value) for key, value in wish_for(s).items()} for s in own_starters]
+    parent = content.pop("extends", "default")
+    leaves, designs = ({}, {}) if parent is None else _read(str(parent), path.parent, [*children, path])
+    for role in ("starters", "baselines"):
+        if (listed := content.pop(role, None)) is None:
+            continue
+        if not isinstance(listed, list):
+            raise UserError(f"In the space {name}: {role} must be a list of designs.")
+        for design in listed:
+            Design.parse(design, f"In one of the {role} of the space {name}")
+        designs[role] = [{key: _parsed(key, value) for key, value in wish_for(design).items()} for design in listed]
     for index, (key, leaf) in enumerate(flatten(content)):
         if index > MAX_KEYS:
             raise UserError(f"The space {name} has more than {MAX_KEYS:,} keys.")
         leaves[key] = leaf
-    return leaves, starters
+    return leaves, designs
+
+
+def _prefix(part: str) -> str:
+    return f"architecture.{part}" if part in STAGES else f"architecture.operations.{part}"
 
 
 def _extremes(leaf: Any) -> list[Any]:
@@ -161,18 +231,20 @@ def _asking_order(key: str) -> tuple[str, int]:
 
 
 def _matters(key: str, earlier: dict[str, Any]) -> bool:
-    part, _, name = key.rpartition(".")
+    part = key.rpartition(".")[0]
 
-    def sibling(name: str, default: Any = None) -> Any:
-        return earlier.get(f"{part}.{name}", default)
+    def sibling(name: str) -> Any:
+        return earlier.get(f"{part}.{name}")
 
     if sibling("enabled") is False or sibling("depth") == 0:
         return False
-    if name == "rank":
-        return sibling("kind", "low_rank") == "low_rank"
-    if name == "n_bins":
+    if key == "architecture.operations.cross.rank":
+        return sibling("kind") == "low_rank"
+    if key == "encoding.n_bins":
         return sibling("numeric") != "continuous"
-    return name != "n_combinations" or bool(sibling("counts") or sibling("label_statistics"))
+    if key in ("encoding.n_combinations", "encoding.weak_combinations"):
+        return bool(sibling("counts") or sibling("label_statistics"))
+    return True
 
 
 def _nested(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """The Tune trainable. It touches no study: a job comes in, and reports go back."""
 
-import math
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,64 +11,64 @@ import ray
 import torch
 from ray import tune
 
+from autoctr.data import cross_validation
 from autoctr.data.dataset import Dataset, Provenance
 from autoctr.model import operations
+from autoctr.searching.jobs import Failure, Job, Report
 from autoctr.serving.frozen import Member
 from autoctr.training import devices
 from autoctr.training.feed import Store
-from autoctr.training.metrics import Judge
 from autoctr.training.trainer import Diverged, Trainer
 
-REPORT_SECONDS = 3
-CHECKPOINT_SECONDS = 120
+USABLE_GPU_SHARE = 0.9
 
 
 @dataclass(frozen=True)
 class Shared:
     """What all jobs have in common. On a cluster the arrays travel through the object store, once for each node."""
 
-    data: Path | Dataset
+    folder: Path
     provenance: Provenance
     operations: dict[str, Any]
     n_threads: int = 1
     gpu_share: float = 1
-
-    def open(self) -> Store:
-        operations.REGISTRY.update(self.operations)
-        if isinstance(self.data, Path):
-            dataset = Dataset.open(self.data, self.provenance).without_test()
-        else:
-            dataset = replace(self.data, arrays=dict(zip(self.data.arrays, ray.get(list(self.data.arrays.values())))))  # type: ignore[arg-type]
-        device = devices.best() if ray.get_gpu_ids() else torch.device("cpu")
-        if device.type == "cuda":  # Ray only counts GPU shares. This makes a greedy trial fail alone.
-            torch.cuda.set_per_process_memory_fraction(0.9 * self.gpu_share)
-        return Store(dataset, device, self.gpu_share)
+    sent: Dataset | None = None  # with references in place of its arrays
+    sent_for_refit: Dataset | None = None
 
 
-@dataclass(frozen=True)
-class Job:
-    number: int
-    member: dict[str, Any]  # as plain values: the worker may have to register operations before it can parse them
-    pauses: tuple[int, ...] = ()  # the checks after which it must wait for a verdict
-    seconds_left: float = math.inf
-    send_weights_above: float = math.inf
-    checkpoint: Any = None  # a reference to bytes
-    checkpoint_seconds: float = CHECKPOINT_SECONDS
+class WorkerStores:
+    """Each data set is opened when a job first needs it. None has the test rows."""
 
+    def __init__(self, shared: Shared) -> None:
+        operations.REGISTRY.update(shared.operations)
+        self._shared = shared
+        self._device = devices.best() if ray.get_gpu_ids() else torch.device("cpu")
+        self._folds: dict[int, Store] = {}
+        if self._device.type == "cuda":  # Ray only counts GPU shares. This makes a greedy trial fail alone.
+            torch.cuda.set_per_process_memory_fraction(USABLE_GPU_SHARE * shared.gpu_share)
 
-@dataclass
-class Report:
-    curve: list[float] = field(default_factory=list)
-    seconds: float = 0  # spent training and validating since the last report
-    checkpoint: bytes | None = None
-    failure: str | None = None
-    # Once training has ended:
-    auc: float | None = None
-    logloss: float | None = None
-    n_steps: int | None = None
-    out_of_time: bool = False
-    weights: bytes | None = None
-    logits: np.ndarray | None = None
+    @cached_property
+    def trial(self) -> Store:
+        shared = self._shared
+        return self._store(_received(shared.sent) or Dataset.open(shared.folder, shared.provenance))
+
+    @cached_property
+    def refit(self) -> Store:
+        shared = self._shared
+        return self._store(_received(shared.sent_for_refit) or Dataset.open_refit(shared.folder, shared.provenance))
+
+    @cached_property
+    def folds_of_rows(self) -> np.ndarray:
+        return cross_validation.folds_of_rows(self.refit.dataset)
+
+    def fold(self, index: int) -> Store:
+        if index not in self._folds:
+            dataset = cross_validation.holding_out(self.refit.dataset, self.folds_of_rows == index)
+            self._folds[index] = self._store(dataset)
+        return self._folds[index]
+
+    def _store(self, dataset: Dataset) -> Store:
+        return Store(dataset.without_test(), self._device, self._shared.gpu_share)
 
 
 class Worker(tune.Trainable):
@@ -76,60 +76,46 @@ class Worker(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         devices.tune_memory()
-        self._shared: Shared = ray.get(config["shared"])
-        self._store = self._shared.open()
+        shared: Shared = ray.get(config["shared"])
+        self._stores, self._n_threads = WorkerStores(shared), shared.n_threads
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._job: Job = new_config["job"]
-        self._trainer: Trainer | None = None
-        self._deadline, self._last_checkpoint = time.monotonic() + self._job.seconds_left, time.monotonic()
+        job: Job = new_config["job"]
+        self._reports = job.run(self._stores)
         return True
 
     def step(self) -> dict[str, Report]:
         """Any other error ends the process, as a CUDA error may have poisoned it."""
         start = time.monotonic()
         try:
-            with devices.cpu_settings(self._shared.n_threads):
-                report = self._train(start + REPORT_SECONDS)
+            with devices.cpu_settings(self._n_threads):
+                report = next(self._reports)
         except Diverged as error:
-            report = Report(failure=str(error))
+            report = Report(result=Failure(str(error)))
         report.seconds = time.monotonic() - start
         return {"report": report}
-
-    def _train(self, report_at: float) -> Report:
-        job = self._job
-        if self._trainer is None:
-            member = Member.parse(job.member)
-            self._trainer = Trainer(member.design, self._store, member.seed)
-            if job.checkpoint is not None:
-                self._trainer.restore(ray.get(job.checkpoint))
-        trainer = self._trainer
-        while True:
-            trainer.advance(self._deadline)
-            if trainer.done or time.monotonic() > self._deadline:
-                return self._finish(trainer)
-            if time.monotonic() > self._last_checkpoint + job.checkpoint_seconds:
-                self._last_checkpoint = time.monotonic()
-                return Report(trainer.curve, checkpoint=trainer.checkpoint())
-            if len(trainer.curve) in job.pauses or time.monotonic() > report_at:
-                return Report(trainer.curve)
-
-    def _finish(self, trainer: Trainer) -> Report:
-        trained, dataset = trainer.result(), self._store.dataset
-        judge = Judge.of(dataset.arrays, dataset.rows("valid"))
-        report = Report(trainer.curve, n_steps=trained.n_steps, out_of_time=not trainer.done)
-        report.auc, report.logloss = judge.auc(trained.logits), judge.logloss(trained.logits)
-        if report.auc >= self._job.send_weights_above:
-            report.weights, report.logits = trained.weights, trained.logits.numpy()
-        self._trainer = None
-        return report
 
 
 def measure_gpu_memory(shared: Shared, member: dict[str, Any]) -> tuple[int, int] | None:
     """The bytes that a short run of this design takes, and the GPU's total."""
-    store = shared.open()
+    store = WorkerStores(shared).trial
     if store.device.type != "cuda":
         return None
-    Trainer(Member.parse(member).design, store, seed=0, max_steps=3).advance()
+    design = Member.parse(member).design
+    trainer = Trainer(design, store, seed=0)
+    trainer.advance(pause_at=0)
+    trainer.check()
     return torch.cuda.max_memory_reserved(), torch.cuda.mem_get_info()[1]
+
+
+def send(dataset: Dataset) -> Dataset:
+    references: dict[str, Any] = {name: ray.put(np.asarray(array)) for name, array in dataset.arrays.items()}
+    return replace(dataset, arrays=references)
+
+
+def _received(sent: Dataset | None) -> Dataset | None:
+    if sent is None:
+        return None
+    references: list[Any] = list(sent.arrays.values())
+    return replace(sent, arrays=dict(zip(sent.arrays, ray.get(references))))

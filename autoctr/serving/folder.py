@@ -11,7 +11,7 @@ from autoctr import checksums
 from autoctr.checksums import CHECKSUMS
 from autoctr.config import FORMAT_VERSION
 from autoctr.data.columns.schema import Schema
-from autoctr.data.dataset import ENCODERS, Dataset, Provenance
+from autoctr.data.dataset import ENCODERS, REFIT, Dataset, Provenance
 from autoctr.data.encode.catalog import INDEX, Catalog
 from autoctr.data.encode.tables import Tables
 from autoctr.errors import Damaged, UserError
@@ -36,11 +36,15 @@ class Source:
     reading: Schema
     provenance: Provenance
 
-    def dataset(self) -> Dataset:
-        return Dataset.open(self.folder, self.provenance)
+    @property
+    def has_refit_rows(self) -> bool:
+        return (self.folder / REFIT).is_dir()
+
+    def dataset(self, refit: bool = False) -> Dataset:
+        return (Dataset.open_refit if refit else Dataset.open)(self.folder, self.provenance)
 
     def freeze(self, members: Sequence[Member], valid_logits: Sequence[Tensor]) -> FrozenConfig:
-        """Blend and calibrate on the validation rows."""
+        """Blend and calibrate on the validation rows. The logits are from before any refit, which trains on those."""
         dataset = self.dataset()
         judge = Judge.of(dataset.arrays, dataset.rows("valid"))
         blend = sum((m.share * logits.double() for m, logits in zip(members, valid_logits)), 0 * valid_logits[0])
@@ -52,7 +56,7 @@ class Source:
 
     def tested(self, config: FrozenConfig, weights: Sequence[bytes]) -> FrozenConfig:
         """The one place where test rows are scored. Every choice has been made by then."""
-        dataset = self.dataset()
+        dataset = self.dataset(config.is_refit)
         scorer = Scorer(config.networks, weights, config.calibration, dataset.catalog).to(devices.best())
         scores = Judge.of(dataset.arrays, dataset.rows("test")).scores(
             scorer.logits(dataset.arrays, dataset.rows("test"))
@@ -61,13 +65,14 @@ class Source:
 
     def export(self, config: FrozenConfig, weights: Sequence[bytes], output: Path, with_onnx: bool) -> None:
         check_output(output)
-        dataset = self.dataset()
+        dataset = self.dataset(config.is_refit)
+        encoders = self.folder / REFIT / ENCODERS if config.is_refit else self.folder / ENCODERS
         catalog = dataset.catalog.replace(held_out=dataset.held_out_gaps())
         scorer = Scorer(config.networks, weights, config.calibration, catalog)
         with replacing(output) as draft:
             draft.mkdir()
             config.replace(format_version=FORMAT_VERSION).write(draft / CONFIG)
-            catalog.narrowed_to(scorer.columns).save(draft / ENCODERS, self.folder / ENCODERS)
+            catalog.narrowed_to(scorer.columns).save(draft / ENCODERS, encoders)
             for index, packed in enumerate(weights):
                 weights_file(draft, index).write_bytes(packed)
             if with_onnx:

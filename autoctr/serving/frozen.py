@@ -3,14 +3,22 @@
 import platform
 from importlib.metadata import version
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from autoctr.config import FORMAT_VERSION, Config
 from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import Provenance
 from autoctr.training.metrics import Calibration, Scores
 from autoctr.training.recipe import Design
+
+
+class Refit(Config):
+    """A second training, on the training and validation rows together. Its weights are the ones that score."""
+
+    seed: int = Field(ge=0)
+    n_steps: int = Field(ge=1)
 
 
 class Member(Design):
@@ -21,6 +29,7 @@ class Member(Design):
     seed: int = Field(0, ge=0)
     n_steps: int | None = Field(None, ge=1)
     n_threads: int | None = Field(None, ge=1, le=1024)  # they change the order of float sums, and so the weights
+    refit: Refit | None = None
 
     @property
     def design(self) -> Design:
@@ -35,6 +44,21 @@ class FrozenConfig(Config):
     reading: Schema
     data: Provenance
     versions: dict[str, str] = Field(default_factory=lambda: library_versions())
+
+    @model_validator(mode="after")
+    def _share_their_encoders(self) -> Self:
+        if len({member.refit is None for member in self.networks}) > 1:
+            raise ValueError("either every network has a `refit`, or none")
+        return self
+
+    @property
+    def is_refit(self) -> bool:
+        return self.networks[0].refit is not None
+
+    def summary(self) -> str:
+        """The parts that any of its networks has."""
+        parts = dict.fromkeys(part for member in self.networks for part in member.architecture.parts)
+        return " + ".join(["dnn", *parts])
 
 
 def library_versions() -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Training a frozen config or a preset on a click log, with no search."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,23 +9,24 @@ import torch
 
 from autoctr.config import read_mapping
 from autoctr.data.columns.schema import Schema
-from autoctr.data.dataset import encode, read_with_provenance
+from autoctr.data.dataset import read_with_provenance
 from autoctr.data.log import DataRequest
 from autoctr.data.read.table import OnProgress
+from autoctr.data.writing import encode
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
 from autoctr.serving.folder import CONFIG, Source, check_output
-from autoctr.serving.frozen import FrozenConfig, Member
+from autoctr.serving.frozen import FrozenConfig, Member, Refit
 from autoctr.training import devices
 from autoctr.training.feed import Store
-from autoctr.training.recipe import presets
+from autoctr.training.recipe import Design, presets
 from autoctr.training.trainer import Diverged, Trained, Trainer
 
 
 def train(
     config: str | Path, request: DataRequest, seed: int | None, output: Path, with_onnx: bool, on_progress: OnProgress
 ) -> FrozenConfig:
-    """On the data that a config came from, this repeats its trial. On other data it stops early afresh."""
+    """On the data that a config came from, this repeats its training. On other data it stops early afresh."""
     check_output(output)
     members, frozen = _read(config)
     split_seed = seed if seed is not None else frozen.data.seed if frozen else 0
@@ -34,7 +37,7 @@ def train(
     log, provenance = read_with_provenance(request, on_progress)
     log.refuse_leaks()
     if seed is not None and not (frozen and seed == frozen.data.seed):
-        members = [member.replace(seed=seed + index) for index, member in enumerate(members)]
+        members = [_reseeded(member, seed + index) for index, member in enumerate(members)]
     repeats = (
         frozen is not None and frozen.data.has_rows_of(provenance) and frozen.reading.reading() == log.schema.reading()
     )
@@ -45,26 +48,65 @@ def train(
     with scratch_folder() as scratch:
         source = Source(scratch / "data", log.schema, provenance)
         wanted = [member.encoding.n_combinations for member in members if member.encoding.uses_statistics]
-        encode(log, source.folder, split_seed, max(wanted, default=None), on_progress)
-        store = Store(source.dataset().without_test(), devices.best())
-        results = [train_member(member, store, repeats, on_progress) for member in members]
+        refits = members[0].refit is not None
+        encode(log, source.folder, split_seed, max(wanted, default=None), on_progress, with_refit=refits)
+        results = _train_each(members, source, repeats, on_progress)
         members = [member.replace(trial=None, n_steps=result.n_steps) for member, result in zip(members, results)]
         weights = [result.weights for result in results]
+        if refits:
+            members = members if repeats else [_with_refit_steps(member, provenance.rows) for member in members]
+            weights = [refit_member(member, source, on_progress) for member in members]
         new = source.tested(source.freeze(members, [result.logits for result in results]), weights)
         source.export(new, weights, output, with_onnx)
     return new
 
 
 def train_member(member: Member, store: Store, repeats: bool, on_progress: OnProgress) -> Trained:
-    with devices.cpu_settings(member.n_threads or torch.get_num_threads()), torch.random.fork_rng([]):
-        trainer = Trainer(member.design, store, member.seed, member.n_steps if repeats else None)
+    n_steps = member.n_steps if repeats else None
+    return _train(member.design, store, member.seed, n_steps, member.n_threads, on_progress)
+
+
+def refit_member(member: Member, source: Source, on_progress: OnProgress) -> bytes:
+    assert member.refit
+    design = member.design.with_batch_size_for(source.provenance.rows["train"])
+    store = Store(source.dataset(refit=True).without_test(), devices.best())
+    return _train(design, store, member.refit.seed, member.refit.n_steps, member.n_threads, on_progress).weights
+
+
+def _train(
+    design: Design, store: Store, seed: int, n_steps: int | None, n_threads: int | None, on_progress: OnProgress
+) -> Trained:
+    with devices.cpu_settings(n_threads or torch.get_num_threads()), torch.random.fork_rng([]):
+        trainer = Trainer(design, store, seed, n_steps)
         try:
             while not trainer.done:
                 trainer.advance()
-                on_progress(f"Training: step {trainer.n_steps:,}, best validation AUC {max(trainer.curve):.4f}")
+                state = f" of {n_steps:,}" if n_steps else f", best validation AUC {max(trainer.curve):.4f}"
+                on_progress(f"Training: step {trainer.n_steps:,}{state}")
+            return trainer.result()
         except Diverged as error:
             raise UserError(f"The {error}.") from None
-        return trainer.result()
+
+
+def _train_each(members: Sequence[Member], source: Source, repeats: bool, on_progress: OnProgress) -> list[Trained]:
+    """On the training rows alone. Members that differ only in their refits are trained once."""
+    store = Store(source.dataset().without_test(), devices.best())
+    keys = [member.replace(refit=None, share=1).model_dump_json() for member in members]
+    trained = {
+        key: train_member(member, store, repeats, on_progress) for key, member in dict(zip(keys, members)).items()
+    }
+    return [trained[key] for key in keys]
+
+
+def _with_refit_steps(member: Member, rows: dict[str, int]) -> Member:
+    """As many epochs as were best on the training rows."""
+    assert member.refit and member.n_steps
+    n_steps = math.ceil(member.n_steps * (rows["train"] + rows["valid"]) / rows["train"])
+    return member.replace(refit=member.refit.replace(n_steps=n_steps))
+
+
+def _reseeded(member: Member, seed: int) -> Member:
+    return member.replace(seed=seed, refit=member.refit and Refit(seed=seed, n_steps=member.refit.n_steps))
 
 
 def _reading(frozen: FrozenConfig, request: DataRequest) -> Schema:

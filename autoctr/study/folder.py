@@ -21,10 +21,10 @@ from autoctr.data.encode.tables import Tables
 from autoctr.errors import Damaged, UserError
 from autoctr.files import PARTIAL, remove, write_whole
 from autoctr.serving.folder import Source
+from autoctr.study.final import MEND, FinalFolder
 
 MANIFEST = "study.yaml"
 DEFAULT_ROOT = Path("studies")
-MEND = "Run the same `autoctr search` again, which makes it anew, or restore it from a copy."
 
 
 class Manifest(Config):
@@ -49,6 +49,7 @@ class Manifest(Config):
 class Clock(Config):
     total: float = 0  # seconds, over all runs
     unfinished: float = 0  # seconds of the time budget used by a run that was cut off
+    budget: float | None = None  # that run's time budget
 
 
 class Ablation(Config):
@@ -65,6 +66,7 @@ class StudyFolder:
         self.path = path
         self.database, self.best, self.report = path / "study.db", path / "best.yaml", path / "report.html"
         self.data, self.ablation, self._clock = path / "data", path / "ablation.json", path / "clock.json"
+        self.final = FinalFolder(path / "final")
 
     @classmethod
     def find(cls, given: str | Path | None) -> "StudyFolder":
@@ -157,15 +159,19 @@ class StudyFolder:
     def valid_logits(self, number: int) -> torch.Tensor:
         return torch.tensor(load_array(self._verified(self.weights(number).with_suffix(".npy"))))
 
-    def keep(self, number: int, weights: bytes, valid_logits: np.ndarray) -> None:
+    def keep(self, number: int, weights: bytes | None, valid_logits: np.ndarray) -> None:
         np.save(packed := io.BytesIO(), valid_logits)
-        contents = {self.weights(number).with_suffix(".npy"): packed.getvalue(), self.weights(number): weights}
+        contents = {self.weights(number).with_suffix(".npy"): packed.getvalue()}
+        if weights is not None:
+            contents[self.weights(number)] = weights
         for file, content in contents.items():
             write_whole(file, content)
         checksums.write(self.weights(number).with_suffix(".sha256"), contents)
 
     def drop_weights_except(self, numbers: Collection[int]) -> None:
-        for file in (self.path / "weights").glob("[0-9]*"):
+        """Where designs can be refitted, any trial may join the winner, so all keep their logits."""
+        pattern = "[0-9]*.safetensors" if self.source.has_refit_rows else "[0-9]*"
+        for file in (self.path / "weights").glob(pattern):
             if file.stem.isdigit() and int(file.stem) not in numbers:
                 file.unlink()
 

@@ -11,15 +11,17 @@ from optuna.trial import FrozenTrial, TrialState
 
 from autoctr.data.read.table import OnProgress
 from autoctr.errors import Damaged, UserError
+from autoctr.files import remove
 from autoctr.serving.folder import check_output
-from autoctr.serving.frozen import FrozenConfig
-from autoctr.serving.retrain import train_member
+from autoctr.serving.frozen import FrozenConfig, Member
+from autoctr.serving.retrain import refit_member, train_member
 from autoctr.serving.scorer import Scorer
 from autoctr.study import trials, winner
 from autoctr.study.folder import StudyFolder
+from autoctr.study.standing import Standing
 from autoctr.training import devices
 from autoctr.training.feed import Store
-from autoctr.training.metrics import Calibration, Judge
+from autoctr.training.metrics import MAX_COMPARED_ROWS, Calibration, Judge
 from autoctr.training.trainer import Trained
 
 CHECKED_ROWS = 20_000
@@ -29,34 +31,43 @@ log = logging.getLogger(__name__)
 
 
 class Results:
-    """A study's trials at one moment. Everything here follows from them alone, so a resume changes nothing."""
+    """A study at one moment. Everything here follows from its trials and its lineup, so a resume changes nothing."""
 
     def __init__(self, folder: StudyFolder, known: Sequence[FrozenTrial] | None = None) -> None:
         self.folder = folder
+        self.lineup = folder.final.finished  # before the trials, so that they include all of its own
         self.trials = trials.read(folder) if known is None else known
         while True:
-            self.finalists = winner.finalists(self.trials)
+            self.standing = Standing(self.trials)
+            self.finalists = self.standing.finalists
             try:
                 self.valid_logits = {trial.number: folder.valid_logits(trial.number) for trial in self.finalists}
                 return
             except (Damaged, FileNotFoundError):
                 # A running search drops a trial's files once a better one has taken its place. Else they are lost.
                 self.trials = trials.read(folder)
-                if _numbers(winner.finalists(self.trials)) == _numbers(self.finalists):
+                if _numbers(Standing(self.trials).finalists) == _numbers(self.finalists):
                     raise
 
     @cached_property
-    def winner(self) -> FrozenTrial:
-        return self.finalists[winner.choose(*self._evidence())]
+    def best_single(self) -> FrozenTrial:
+        """The best of the trials whose weights are kept. It is the winner until a final stage has ended."""
+        candidates = self.standing.eligible_finalists or self.finalists
+        return candidates[winner.choose(*self._validation(candidates))]
 
-    def frozen(self, shares: dict[int, float] | None = None) -> FrozenConfig:
-        shares = shares or {self.winner.number: 1.0}
-        members = [trials.member(self.trials[number]).replace(share=share) for number, share in shares.items()]
-        return self.folder.source.freeze(members, [self.valid_logits[number] for number in shares])
+    @property
+    def winner(self) -> FrozenTrial:
+        """The trial with the largest share in the winner."""
+        return self.trials[self.lineup.networks[0].trial or 0] if self.lineup else self.best_single
+
+    def frozen(self, members: Sequence[Member]) -> FrozenConfig:
+        numbers = [member.trial or 0 for member in members]
+        logits = [self.valid_logits[n] if n in self.valid_logits else self.folder.valid_logits(n) for n in numbers]
+        return self.folder.source.freeze(members, logits)
 
     def best(self) -> FrozenConfig:
         """The winner's config, with its test scores if a finished search has recorded them."""
-        config = self.frozen()
+        config = self.frozen(self.lineup.networks if self.lineup else [trials.member(self.best_single)])
         with suppress(UserError):  # best.yaml follows from the trials, so a damaged one is no loss
             stored = FrozenConfig.read(self.folder.best)
             if stored.networks == config.networks and stored.calibration.is_close_to(config.calibration):
@@ -64,6 +75,8 @@ class Results:
         return config
 
     def weights(self, config: FrozenConfig) -> list[bytes]:
+        if config.is_refit:
+            return [self.folder.final.read_weights(member) for member in config.networks]
         return [self.folder.read_weights(member.trial or 0) for member in config.networks]
 
     def export(
@@ -75,55 +88,83 @@ class Results:
         source = self.folder.source
         if ensemble and number is not None:
             raise UserError("Pass --trial or --ensemble, not both.")
-        if ensemble:
-            shares = winner.blend(*self._evidence()).tolist()
-            config = self.frozen({number: share for number, share in zip(self.valid_logits, shares) if share})
-            weights = self.weights(config)
-        elif number is None or number in self.valid_logits:
-            config = self.best() if number in (None, self.winner.number) else self.frozen({number or 0: 1.0})
-            weights = self.weights(config)
+        if number is not None and number not in self.valid_logits:
+            config, weights = self._trained_again(number, on_progress)
         else:
-            if not 0 <= number < len(self.trials) or self.trials[number].state != TrialState.COMPLETE:
-                raise UserError(f"The study has no completed trial {number}. Choose one that was not pruned.")
-            member = trials.member(self.trials[number])
-            trained = _train_again(self.folder, self.trials[number], on_progress)
-            config, weights = source.freeze([member], [trained.logits]), [trained.weights]
-        if number is None or number in self.valid_logits:
-            self._check_scores(config, weights)
+            if number is not None:
+                config = self.frozen([trials.member(self.trials[number])])
+            else:
+                config = self.frozen(self._ensemble()) if ensemble else self.best()
+            weights = self.weights(config)
+            if not config.is_refit:
+                self._check_scores(config, weights)
         if number is None and "test" not in config.scores:
             config = source.tested(config, weights)
         source.export(config, weights, output, with_onnx)
         return config
+
+    def _ensemble(self) -> list[Member]:
+        shares = winner.blend(*self._validation(self.finalists)).tolist()
+        return [trials.member(trial).replace(share=share) for trial, share in zip(self.finalists, shares) if share]
+
+    def _trained_again(self, number: int, on_progress: OnProgress) -> tuple[FrozenConfig, list[bytes]]:
+        if not 0 <= number < len(self.trials) or self.trials[number].state != TrialState.COMPLETE:
+            raise UserError(f"The study has no completed trial {number}. Choose one that was not pruned.")
+        trained = _train_again(self.folder, self.trials[number], on_progress)
+        return self.folder.source.freeze([trials.member(self.trials[number])], [trained.logits]), [trained.weights]
 
     def _check_scores(self, config: FrozenConfig, weights: Sequence[bytes]) -> None:
         """The weights and the data must give the logits on which the trials were chosen."""
         dataset = self.folder.source.dataset()
         rows = dataset.rows("valid")[:CHECKED_ROWS]
         found = Scorer(config.networks, weights, Calibration(), dataset.catalog).logits(dataset.arrays, rows)
-        recorded = sum(member.share * self.valid_logits[member.trial or 0][: len(rows)] for member in config.networks)
+        recorded = sum(m.share * self.folder.valid_logits(m.trial or 0)[: len(rows)] for m in config.networks)
         if not torch.allclose(found, torch.as_tensor(recorded), rtol=LOGIT_TOLERANCE, atol=LOGIT_TOLERANCE):
             raise Damaged(self.folder.path, "its weights no longer give the validation scores that were recorded")
 
-    def _evidence(self) -> tuple[torch.Tensor, Judge]:
-        if not self.finalists:
+    def _validation(self, finalists: Sequence[FrozenTrial]) -> tuple[torch.Tensor, Judge]:
+        if not finalists:
             raise UserError(f"The study in {self.folder.path} has no completed trial yet. Let the search run longer.")
         dataset = self.folder.source.dataset()
-        rows = dataset.rows("valid")[: winner.MAX_ROWS]
-        return torch.stack([logits[: len(rows)] for logits in self.valid_logits.values()]), Judge.of(
-            dataset.arrays, rows
-        )
+        rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
+        logits = torch.stack([self.valid_logits[trial.number][: len(rows)] for trial in finalists])
+        return logits, Judge.of(dataset.arrays, rows)
+
+
+def keep_best_current(folder: StudyFolder, known: Sequence[FrozenTrial]) -> None:
+    """Write best.yaml, then drop the weights that no export can need. For the process that holds the folder's lock."""
+    results = Results(folder, known)
+    if results.finalists:
+        results.best().write(folder.best)
+    lineups = [lineup for lineup in (results.lineup, folder.final.planned) if lineup]
+    in_winner = [member.trial or 0 for lineup in lineups for member in lineup.networks]
+    folder.drop_weights_except({*_numbers(results.finalists), *in_winner})
 
 
 def restore_lost_weights(folder: StudyFolder, on_progress: OnProgress) -> None:
-    """Train again each finalist whose files are missing or damaged. For the process that holds the folder's lock."""
-    for trial in winner.finalists(trials.read(folder)):
+    """Train again each network whose files are missing or damaged. For the process that holds the folder's lock."""
+    known = trials.read(folder)
+    try:
+        lineup = folder.final.finished
+    except Damaged as damage:
+        log.warning("%s is damaged (%s), so the winner is chosen again.", damage.path, damage.cause)
+        remove(damage.path)
+        lineup = None
+    members = lineup.networks if lineup else ()
+    with_weights = {*_numbers(Standing(known).finalists), *(m.trial or 0 for m in members if not m.refit)}
+    for number in sorted(with_weights | {member.trial or 0 for member in members}):
         try:
-            folder.read_weights(trial.number)
-            folder.valid_logits(trial.number)
+            folder.valid_logits(number)
+            if number in with_weights:
+                folder.read_weights(number)
         except Damaged as damage:
             log.warning("%s is damaged (%s), so its trial is trained again.", damage.path, damage.cause)
-            trained = _train_again(folder, trial, on_progress)
-            folder.keep(trial.number, trained.weights, trained.logits.numpy())
+            trained = _train_again(folder, known[number], on_progress)
+            folder.keep(number, trained.weights, trained.logits.numpy())
+    for member in members:
+        if member.refit and not folder.final.has_weights(member):
+            log.warning("%s is damaged, so it is trained again.", folder.final.weights(member))
+            folder.final.keep_weights(member, refit_member(member, folder.source, on_progress))
 
 
 def _train_again(folder: StudyFolder, trial: FrozenTrial, on_progress: OnProgress) -> Trained:

@@ -4,9 +4,11 @@ import copy
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import optuna
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 
@@ -18,6 +20,30 @@ from autoctr.study.folder import StudyFolder
 RECORD = "autoctr"  # the system attribute with our own bookkeeping
 
 log = logging.getLogger(__name__)
+
+
+class Record(TypedDict, total=False):
+    """What autoctr keeps with a trial, beside what the dashboard shows. Version 1 has only some of the keys."""
+
+    member: dict[str, Any]  # the design and the seed
+    origin: str
+    family: int  # the first trial of the line that it descends from
+    continues: int  # the trial that it finishes
+    # For the trials of a pair:
+    baseline: str  # the name of their design
+    repeat: int  # which of its seeds they have
+    part: str  # what this one adds to the baseline
+    has_fewer_epochs: bool  # than the space allows
+    # While it runs:
+    cost: float  # estimated seconds of training for each row
+    attempts: int
+    checkpoint_seconds: float
+    # Once it has ended:
+    finished_at: float
+    cut_by: Literal["deadline", "share", "epochs"]
+    rows_seen: int
+    seconds_per_step: float
+    influence: list[float] | None  # see `Judge.influence_by_bucket`
 
 
 def read(folder: StudyFolder) -> list[FrozenTrial]:
@@ -36,8 +62,27 @@ def read(folder: StudyFolder) -> list[FrozenTrial]:
     return trials
 
 
-def record(trial: FrozenTrial) -> dict[str, Any]:
+def record(trial: FrozenTrial) -> Record:
     return trial.system_attrs[RECORD]
+
+
+def purpose(trial: FrozenTrial) -> Record:
+    """The part of its record that says why it was run."""
+    keys = ("origin", "baseline", "repeat", "part")
+    kept: Any = {key: value for key, value in record(trial).items() if key in keys}
+    return kept | Record(family=family(trial))
+
+
+def family(trial: FrozenTrial) -> int:
+    return record(trial).get("family", trial.number)
+
+
+def parts(trial: FrozenTrial) -> dict[str, dict[str, Any]]:
+    """The settings of each optional part that it has. This needs no user's operation to be registered."""
+    architecture = record(trial)["member"]["architecture"]
+    stages = {name: architecture[name] for name in ("fieldwise", "fgcnn") if name in architecture}
+    fusion = {"fusion": architecture["fusion"]} if architecture["fusion"]["depth"] else {}
+    return stages | architecture["operations"] | fusion
 
 
 def member(trial: FrozenTrial) -> Member:
@@ -49,7 +94,16 @@ def curve(trial: FrozenTrial) -> list[float]:
 
 
 def best_auc(trial: FrozenTrial) -> float:
-    return trial.value if trial.value is not None else max(trial.intermediate_values.values(), default=0)
+    """Over its checks, which are on the same rows in every trial."""
+    return max(trial.intermediate_values.values(), default=0)
+
+
+def _snapshot(trial: FrozenTrial) -> FrozenTrial:
+    """Optuna changes these dicts in place."""
+    snapshot = copy.copy(trial)
+    snapshot.intermediate_values = dict(trial.intermediate_values)
+    snapshot.user_attrs, snapshot.system_attrs = dict(trial.user_attrs), dict(trial.system_attrs)
+    return snapshot
 
 
 class Copy:
@@ -82,21 +136,27 @@ class Copy:
                         setter(trial_id, key, value)
             if trial.state != old.state:
                 self.database.set_trial_state_values(trial_id, trial.state, trial.values)
-        self.trials[trial.number] = copy.copy(trial)
+        self.trials[trial.number] = _snapshot(trial)
         self.trials[trial.number]._trial_id = trial_id
 
 
 class TrialLog:
-    """For the process that holds the folder's lock."""
+    """For the process that holds the folder's lock. A trial that `study` is asked for is written by `save`."""
 
-    def __init__(self, folder: StudyFolder, shared_url: str | None = None) -> None:
+    def __init__(
+        self,
+        folder: StudyFolder,
+        shared_url: str | None = None,
+        sampler: BaseSampler | None = None,
+        pruner: BasePruner | None = None,
+    ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._path: Path = folder.database
         if not self._path.exists():
             storage.create(self._path, folder.manifest.name)
         self._database = storage.for_writing(self._path)
         self._own, self._memory = Copy(self._database, folder.manifest.name), InMemoryStorage()
-        self.study = optuna.create_study(storage=self._memory, direction="maximize")
+        self.study = optuna.create_study(storage=self._memory, sampler=sampler, pruner=pruner, direction="maximize")
         for trial in self._own.trials:
             self._memory.create_new_trial(self.study._study_id, trial)
         self._shared_url, self._shared_name = shared_url, folder.manifest.shared_name
@@ -109,23 +169,28 @@ class TrialLog:
     def __getitem__(self, number: int) -> FrozenTrial:
         return self._memory.get_trial(number)
 
-    def add(self, trial: FrozenTrial) -> int:
-        number = self._memory.create_new_trial(self.study._study_id, trial)
+    def note(self, number: int, changes: Record) -> None:
+        """Change a trial's record, in memory."""
+        self._memory.set_trial_system_attr(number, RECORD, self[number].system_attrs.get(RECORD, {}) | changes)
+
+    def show(self, number: int, key: str, value: object) -> None:
+        """Set an attribute that the dashboard shows, in memory."""
+        self._memory.set_trial_user_attr(number, key, value)
+
+    def tell(self, number: int, state: TrialState, auc: float | None = None) -> None:
+        self.study.tell(number, auc, state)
         self.save(number)
-        return number
 
-    def note(self, number: int, aucs: list[float] | None = None, shown: dict | None = None, **kept: Any) -> None:
-        """Change a trial in memory. `shown` attributes appear in the dashboard."""
-        for check, auc in enumerate(aucs or (), 1):
-            if self[number].intermediate_values.get(check) != auc:
-                self._memory.set_trial_intermediate_value(number, check, auc)
-        for key, value in (shown or {}).items():
-            self._memory.set_trial_user_attr(number, key, value)
-        self._memory.set_trial_system_attr(number, RECORD, record(self[number]) | kept)
+    def requeue(self, number: int) -> None:
+        self._memory.set_trial_state_values(number, TrialState.WAITING)
+        self.save(number)
 
-    def save(self, number: int, state: TrialState | None = None, value: float | None = None) -> None:
-        if state is not None:
-            self._memory.set_trial_state_values(number, state, None if value is None else [value])
+    def resume(self, number: int) -> optuna.Trial:
+        """`study.ask` passes over a trial that was requeued after a later one began."""
+        self._memory.set_trial_state_values(number, TrialState.RUNNING)
+        return optuna.Trial(self.study, number)
+
+    def save(self, number: int) -> None:
         self._own.update(self[number])
         try:
             if self._shared:

@@ -1,35 +1,42 @@
-"""Choosing the winner and the ensemble from the finalists' validation logits. Test rows play no part."""
+"""Choosing among trials, and blending them, by their logits on rows that they didn't train on. No test row is one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
-from optuna.trial import FrozenTrial, TrialState
 from torch import Tensor
 
 from autoctr.training.metrics import Judge
 
-N_FINALISTS = 16
-MAX_FINALIST_PARAMETERS = 1_000_000_000  # 4 GB of weights
-MAX_ROWS = 200_000
 EVENNESS = 6
 MIN_SHARE = 0.01
 
 
-def finalists(trials: Sequence[FrozenTrial]) -> list[FrozenTrial]:
-    """The trials whose weights are kept, best first. A trial that drops out never comes back."""
-    ranked = sorted((t for t in trials if t.state == TrialState.COMPLETE), key=lambda t: (-t.values[0], t.number))
-    n_parameters = 0
-    for rank, trial in enumerate(ranked):
-        n_parameters += trial.user_attrs["parameters"]
-        if rank == N_FINALISTS or (rank >= 3 and n_parameters > MAX_FINALIST_PARAMETERS):
-            return ranked[:rank]
-    return ranked
+def forward_selection(logits: Tensor, judge: Judge, n_picks: int, fits: Callable[[Sequence[int]], bool]) -> list[int]:
+    """Caruana's: each pick is the row of `logits` that gives the best equal blend with the earlier ones.
+
+    A row may be picked again. The picks end early rather than go on with one that is only allowed for being small.
+    """
+    picks: list[int] = []
+    total = torch.zeros_like(logits[0])
+    while len(picks) < n_picks:
+        losses = [judge.calibrated_logloss((total + own) / (len(picks) + 1)) for own in logits]
+        by_loss = sorted(range(len(logits)), key=losses.__getitem__)
+        pick = next((index for index in by_loss if fits([*picks, index])), None)
+        if pick is None or (pick != by_loss[0] and not _improves(losses[pick], total, len(picks), judge)):
+            break
+        picks.append(pick)
+        total += logits[pick]
+    return picks
+
+
+def _improves(loss: float, total: Tensor, n_picks: int, judge: Judge) -> bool:
+    return n_picks > 0 and loss < judge.calibrated_logloss(total / n_picks)
 
 
 def choose(logits: Tensor, judge: Judge) -> int:
-    """The winner among the finalists' logits [finalists, rows], best first.
+    """The best single trial, from the finalists' logits [finalists, rows], best first.
 
-    A lead within the validation rows' noise may be luck. Of the finalists that tie with the best, the winner is the
+    A lead within the validation rows' noise may be luck. Of the finalists that tie with the best, it is the
     one that agrees most with the blend of them all, which is a far less noisy target than the labels.
     """
     aucs, pull = [judge.auc(row) for row in logits], judge.influence(logits[0])

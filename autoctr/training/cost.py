@@ -16,6 +16,7 @@ from autoctr.training.recipe import Design
 
 # Seconds of one CPU core in a training step. Only their ratios matter.
 PER_MULTIPLICATION, PER_NUMBER, PER_CALL, PER_WEIGHT = 7e-11, 1.2e-9, 1.5e-5, 2e-9
+BYTES_PER_PARAMETER = 24  # in training: the weight, its gradient, two moments, its average and the best average
 PRODUCTS = {"linear": 0, "matmul": 0, "__matmul__": 0, "bmm": 0, "mm": 0, "baddbmm": 1, "addmm": 1}  # the left factor
 
 
@@ -59,7 +60,8 @@ class Probe:
         per_step = PER_CALL * one.calls + PER_WEIGHT * n_updated
         n_parameters = n_dense + n_table_rows * table.shape[1]
         seconds = PER_MULTIPLICATION * multiplications + PER_NUMBER * numbers + per_step / batch_size
-        return Cost(n_parameters, multiplications, seconds, 4 * (6 * n_parameters + 2 * numbers * batch_size))
+        memory_bytes = BYTES_PER_PARAMETER * n_parameters + 8 * numbers * batch_size
+        return Cost(n_parameters, multiplications, seconds, memory_bytes)
 
     @cached_property
     def latency_ms(self) -> float:

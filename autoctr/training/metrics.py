@@ -7,6 +7,8 @@ from torch import Tensor, nn
 
 from autoctr.config import Config
 
+MAX_COMPARED_ROWS = 200_000  # trials are compared on the first validation rows, which are shuffled
+N_BUCKETS = 128  # an error that is estimated from so many is itself good to 6%
 MIN_CASES = 20  # of each class. With fewer, DeLong's interval is far too tight, and at an AUC of 1 it has no width.
 
 
@@ -93,6 +95,18 @@ class Judge:
         pulls = self.positives * (beats - auc) / n_positive + self.negatives * (loses_to - auc) / n_negative
         return self._by_case(pulls)
 
+    def influence_by_bucket(self, logits: Tensor) -> list[float] | None:
+        """The influence, summed into few enough numbers to store with a trial. Its norms estimate the same errors."""
+        if min(self.count_cases()) < MIN_CASES:
+            return None
+        influence = self.influence(logits)
+        buckets = torch.arange(len(influence), device=influence.device) % N_BUCKETS
+        return [float(f"{total:.4g}") for total in buckets.bincount(influence, minlength=N_BUCKETS).tolist()]
+
+    def count_cases(self) -> tuple[int, int]:
+        """The positive and the negative ones."""
+        return int(self._by_case(self.positives).count_nonzero()), int(self._by_case(self.negatives).count_nonzero())
+
     def gauc(self, logits: Tensor) -> float | None:
         """The mean AUC of the groups that have both classes, weighted by their rows."""
         if self.groups is None:
@@ -109,6 +123,15 @@ class Judge:
         losses = nn.functional.binary_cross_entropy_with_logits(logits.double(), self.labels, reduction="none")
         return float(losses @ self.weights / self.weights.sum())
 
+    def calibrated_logloss(self, logits: Tensor) -> float:
+        """After one Newton step towards `calibrate`, which is nearly enough for logits that were trained on log loss."""
+        features = torch.stack([logits.double(), torch.ones_like(self.labels)])
+        weights, predicted = self.weights / self.weights.sum(), features[0].sigmoid()
+        gradient = features @ (weights * (predicted - self.labels))
+        hessian = (features * weights * predicted * (1 - predicted)) @ features.T
+        stepped = logits - (torch.linalg.pinv(hessian) @ gradient) @ features
+        return min(self.logloss(stepped), self.logloss(logits))
+
     def reliability(self, logits: Tensor, n_bins: int = 10) -> tuple[Tensor, Tensor, Tensor]:
         """The weight, the predicted clicks and the real clicks in bins of rising score."""
         ordered = logits.sort().values
@@ -118,10 +141,11 @@ class Judge:
 
     def scores(self, logits: Tensor) -> Scores:
         weights, predicted, real = self.reliability(logits)
+        n_positives, n_negatives = self.count_cases()
         return Scores(
             rows=len(logits),
-            positives=int(self._by_case(self.positives).count_nonzero()),
-            negatives=int(self._by_case(self.negatives).count_nonzero()),
+            positives=n_positives,
+            negatives=n_negatives,
             auc=self.auc(logits),
             auc_error=float(self.influence(logits).norm()),
             logloss=self.logloss(logits),

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import Self
 
 from pydantic import Field
 
@@ -48,6 +49,10 @@ class Design(Config):
     encoding: Encoding = Field(default_factory=Encoding)
     architecture: Architecture = Field(default_factory=Architecture)
     recipe: Recipe = Field(default_factory=Recipe)
+
+    def with_batch_size_for(self, n_rows: int) -> Self:
+        """To train on somewhat more or fewer rows than it was tuned on. The default size would jump with them."""
+        return self.replace(recipe=self.recipe.replace(batch_size=self.recipe.rows_per_batch(n_rows)))
 
 
 def presets() -> dict[str, Path]:

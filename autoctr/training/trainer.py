@@ -14,11 +14,10 @@ from autoctr.model.layers import BatchNorm
 from autoctr.model.network import Network
 from autoctr.training import devices, optimiser
 from autoctr.training.feed import Batch, Feed, Store
-from autoctr.training.metrics import Judge
+from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
 from autoctr.training.recipe import Design
 from autoctr.training.step import Step, dense_parameters
 
-MAX_CHECK_ROWS = 200_000  # of the validation rows. The final score uses them all.
 AVERAGES_PER_CHECK = 6
 MIN_PROGRESS = 1e-3  # of the gap to a perfect AUC
 
@@ -35,7 +34,10 @@ class Trained:
 
 
 class Trainer:
-    """The same design, seed, data, threads and machine give the same weights, with or without a resume."""
+    """The same design, seed, data, threads and machine give the same weights, with or without a pause or a resume.
+
+    It stops early by the validation rows. Given `max_steps`, it takes exactly those, and needs no validation rows.
+    """
 
     def __init__(self, design: Design, store: Store, seed: int, max_steps: int | None = None) -> None:
         self.recipe, self._seed = design.recipe, seed
@@ -54,54 +56,80 @@ class Trainer:
         self._step.start_at(store.click_rate)
         self._run_step = devices.Graphed(self._step, self._step.state) if store.device.type == "cuda" else self._step
 
-        check_rows = dataset.rows("valid")[:MAX_CHECK_ROWS]
-        self._check_rows, self._judge = self.feed.read(check_rows), Judge.of(dataset.arrays, check_rows, store.device)
+        if self._stops_early:
+            check_rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
+            self._check_rows = self.feed.read(check_rows)
+            self._judge = Judge.of(dataset.arrays, check_rows, store.device)
         n_norm_rows = min(max(self.steps_per_check * self.batch_size // 8, 1024), 8192)
         self._norm_rows = self.feed.read(dataset.rows("train")[:n_norm_rows])
 
-        self.n_steps, self.curve = 0, list[float]()
+        self.n_steps = 0
+        self._step_seconds, self._n_steps_timed = 0.0, 0
+        self.curve: list[float] = []  # the validation AUC at each check
         self._best: dict[str, Tensor] = {}
         self._start_batches()
 
     @property
     def done(self) -> bool:
-        if self.n_steps >= self._max_steps:
-            return True
+        return self.n_steps >= self._max_steps or self.has_converged
+
+    @property
+    def has_converged(self) -> bool:
         best, last_progress = -math.inf, 0
         for check, auc in enumerate(self.curve, 1):
             if auc > best + MIN_PROGRESS * (1 - auc):
                 best, last_progress = auc, check
         patience = max(self.recipe.patience, last_progress / 4, self._steps_per_epoch / self.steps_per_check / 4)
-        return self._stops_early and len(self.curve) - last_progress >= patience
+        return len(self.curve) - last_progress >= patience
 
-    def advance(self, deadline: float = math.inf) -> float:
-        """Train to the next check, or to the deadline on `time.monotonic`, and return the validation AUC."""
-        torch.manual_seed((self._seed * 1_000_003 + len(self.curve) + 1) % 2**63)
-        n_pending, interval = 0, max(self.steps_per_check // AVERAGES_PER_CHECK, 1)
-        for _ in range(min(self.steps_per_check, self._max_steps - self.n_steps)):
+    @property
+    def seconds_per_step(self) -> float:
+        return self._step_seconds / max(self._n_steps_timed, 1)
+
+    def advance(self, pause_at: float = math.inf) -> bool:
+        """Train to the next check, or until `pause_at` on `time.monotonic`. Returns whether the check was reached."""
+        n_checks, n_steps_since = divmod(self.n_steps, self.steps_per_check)
+        if not n_steps_since:
+            torch.manual_seed((self._seed * 1_000_003 + n_checks + 1) % 2**63)
+        check_at = min((n_checks + 1) * self.steps_per_check, self._max_steps)
+        while True:
+            start = time.monotonic()
             self.step()
-            n_pending += 1
-            if n_pending == interval:
-                self.average(n_pending)
-                n_pending = 0
-            if time.monotonic() > deadline:
-                break
-        if n_pending:
-            self.average(n_pending)
-        return self._check()
+            if not self._n_steps_unaveraged:
+                self.average(self._steps_per_average)
+            self._step_seconds += time.monotonic() - start
+            self._n_steps_timed += 1
+            if self.n_steps == check_at:
+                self.check()
+                return True
+            if time.monotonic() > pause_at:
+                return False
+
+    def check(self) -> None:
+        """Bring the average up to date, and score it. Called between two checks, it ends the training."""
+        if self._n_steps_unaveraged:
+            self.average(self._n_steps_unaveraged)
+        if self._stops_early:
+            self._keep_if_best()
 
     def step(self) -> None:
         self._run_step(next(self._batches))
         self.n_steps += 1
 
     def result(self) -> Trained:
-        """The weights of the best check. Training can't go on afterwards."""
-        best = dict(self._best)
-        logits, n_steps = best.pop("logits"), int(best.pop("n_steps"))
-        self.averaged.load_state_dict(best)
+        """The weights of the best check or, given `max_steps`, the last. Training can't go on afterwards."""
+        if self._stops_early:
+            weights = dict(self._best)
+            logits, n_steps = weights.pop("logits"), int(weights.pop("n_steps"))
+            self.averaged.load_state_dict(weights)
+        else:
+            self._renew_norms()
+            self._refuse_divergence(self.score(self._norm_rows))
+            weights = {name: tensor.clone() for name, tensor in self.averaged.state_dict().items()}
+            logits, n_steps = self._norm_rows.labels[:0], self.n_steps
         rest, size = self.feed.store.dataset.rows("valid")[len(logits) :], self.feed.block_rows
         more = [self.score(self.feed.read(rest[i : i + size])) for i in range(0, len(rest), size)]
-        return Trained(safetensors.torch.save(best), torch.cat([logits, *more]).cpu(), n_steps)
+        return Trained(safetensors.torch.save(weights), torch.cat([logits, *more]).cpu(), n_steps)
 
     def checkpoint(self) -> bytes:
         tensors = {str(i): tensor for i, tensor in enumerate([*self._step.state, *self._averages])}
@@ -127,22 +155,36 @@ class Trainer:
         for average, current in zip(self._averages, (self._step.dense.weights, self._step.table.weights)):
             average.lerp_(current[: len(average)], n_new_steps / horizon)  # the auxiliary heads come last
 
-    def _check(self) -> float:
-        # Averaged weights need batch-norm statistics of their own, taken with dropout off.
-        if norms := [module.train() for module in self.averaged.modules() if isinstance(module, BatchNorm)]:
-            self.averaged(self._norm_rows.ids, self._norm_rows.numbers)
-            for module in norms:
-                module.eval()
+    @property
+    def _steps_per_average(self) -> int:
+        return max(self.steps_per_check // AVERAGES_PER_CHECK, 1)
+
+    @property
+    def _n_steps_unaveraged(self) -> int:
+        n_steps_since_check = (self.n_steps - 1) % self.steps_per_check + 1
+        return n_steps_since_check % self._steps_per_average
+
+    def _keep_if_best(self) -> None:
+        self._renew_norms()
         logits = self.score(self._check_rows)
-        if not logits.isfinite().all():
-            raise Diverged(f"training diverged by step {self.n_steps:,}: try a lower learning rate")
+        self._refuse_divergence(logits)
         auc = self._judge.auc(logits)
         if auc > max(self.curve, default=-1):
             self._best.clear()  # before the copy, as a table can be large
             self._best = {name: tensor.clone() for name, tensor in self.averaged.state_dict().items()}
             self._best |= {"logits": logits, "n_steps": torch.tensor(self.n_steps)}
         self.curve.append(auc)
-        return auc
+
+    def _renew_norms(self) -> None:
+        """Averaged weights need batch-norm statistics of their own, taken with dropout off."""
+        if norms := [module.train() for module in self.averaged.modules() if isinstance(module, BatchNorm)]:
+            self.averaged(self._norm_rows.ids, self._norm_rows.numbers)
+            for module in norms:
+                module.eval()
+
+    def _refuse_divergence(self, logits: Tensor) -> None:
+        if not logits.isfinite().all():
+            raise Diverged(f"training diverged by step {self.n_steps:,}: try a lower learning rate")
 
     def score(self, rows: Batch) -> Tensor:
         size = devices.scoring_rows(rows.ids.device)

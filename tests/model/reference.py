@@ -44,6 +44,11 @@ def cross(module, settings, e):
             x = x0 * (module.weight[depth] @ x) + module.bias[depth] + x
         elif settings.kind == "matrix":
             x = x0 * dense(module.layers[depth], x) + x
+        elif settings.kind == "gated":
+            value, gate = dense(module.layers[depth], x).view(2, -1)
+            x = x0 * value / (1 + (-gate).exp()) + x
+        elif settings.kind == "qnn":
+            x = x * sum(term.relu() for term in dense(module.layers[depth], x).view(2, -1)) + x
         else:
             down, up = module.layers[depth]
             x = x0 * (up.weight @ down.weight @ x + up.bias) + x

@@ -27,7 +27,7 @@ CASES = [
     ("lr", {}),
     ("bi_interaction", {}),
     ("inner_product", {}),
-    *(("cross", {"depth": 3, "kind": kind, "rank": 2}) for kind in ("vector", "matrix", "low_rank")),
+    *(("cross", {"depth": 3, "kind": kind, "rank": 2}) for kind in ("vector", "matrix", "low_rank", "gated", "qnn")),
     *(("cin", {"depth": depth, "n_maps": 2}) for depth in (1, 3)),
     ("attention", {"depth": 2, "n_heads": 2, "d_head": 2}),
 ]

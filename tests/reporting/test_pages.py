@@ -35,7 +35,7 @@ def browser():
 @pytest.fixture
 def page(browser, request):
     page, faults = browser.new_page(viewport={"width": 1366, "height": 860}), []
-    page.set_default_timeout(120_000)
+    page.set_default_timeout(60_000)
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)
@@ -47,6 +47,11 @@ def page(browser, request):
     assert not faults
 
 
+def add(log, trial):
+    log.study.add_trial(trial)
+    log.save(len(log.trials) - 1)
+
+
 def drawn_figures(page, report):
     page.goto(report.resolve().as_uri())
     page.wait_for_function("[...document.querySelectorAll('.figure')].every(f => f.querySelector('.trace'))")
@@ -54,18 +59,25 @@ def drawn_figures(page, report):
 
 
 def test_report(page, searched):
-    assert drawn_figures(page, searched.study / "report.html") >= FIGURES
+    assert drawn_figures(page, searched.study / "report.html") >= FIGURES | {"effects"}
+    for part, found in searched.summary["evidence"].items():
+        assert f"{part}\t{found['verdict']}\t{found['effect']:+.4f}" in page.inner_text("#evidence")
+        assert f"{part}: {found['verdict']}" in page.text_content("#effects")
     assert f"test AUC is {searched.summary['test_auc']:.4f}" in page.inner_text(".answer")
 
 
 def test_dashboard_shows_pruned_curves_the_note_and_the_figures(page, searched):
     page.goto(url := autoctr.open_study(searched.study).dashboard(0))
-    page.wait_for_function("document.querySelector('#graph-intermediate-values')?.data?.length === 20")
+    page.wait_for_function(
+        f"document.querySelector('#graph-intermediate-values')?.data?.length === {helpers.N_SEARCHED}"
+    )
     assert page.locator("#graph-intermediate-values .trace").count() >= 20
     page.get_by_text("AUC by operation set").wait_for()
     page.goto(f"{url}/note")
     page.get_by_text(f"Winner: trial {searched.summary['best_trial']}").wait_for()
-    page.goto(f"{url}/trials")
+    page.get_by_role("cell", name="bi_interaction").wait_for()
+    pruned = autoctr.open_study(searched.study).trials.query("state == 'pruned'")["trial"].iloc[0]
+    page.goto(f"{url}/trials?numbers={pruned}")
     page.get_by_text("Pruned", exact=True).first.wait_for()
     page.goto(f"{url}/trials?numbers=0")
     page.get_by_text("latency_ms").wait_for()
@@ -82,7 +94,7 @@ def test_a_thousand_trials(page, study_copy):
         trial.intermediate_values = {check: auc - shift for check, auc in enumerate(trials.curve(trial)[:2], 1)}
         trial.value, trial.user_attrs["origin"] = trial.value - shift, "sampled"
         trial.state = TrialState.PRUNED
-        log.add(trial)
+        add(log, trial)
     study = autoctr.open_study(study_copy)
     page.goto(study.dashboard(0))  # while the writer is still at work
     page.wait_for_function("document.querySelector('#graph-intermediate-values')?.data?.length === 1000")
@@ -99,6 +111,7 @@ def test_one_trial_and_hostile_names_stay_text(page, cli):
     page.goto(autoctr.open_study().dashboard(0))
     page.wait_for_selector("#graph-intermediate-values .trace")
     assert drawn_figures(page, Path("studies/a/report.html")) == FIGURES | {"after"}
+    assert page.inner_text("#evidence").count("untested") == done.stdout.count("  untested") == 3
     for name in HOSTILE[:3]:
         assert name in page.inner_text("#columns") and name in page.text_content("#importance")
 
@@ -107,7 +120,7 @@ def test_the_trials_table_is_exported_with_text_as_text(study_copy, cli):
     log = TrialLog(StudyFolder(study_copy))
     trial = copy.deepcopy(next(trial for trial in log.trials if trial.state == TrialState.PRUNED))
     trial.user_attrs["reason"] = "=1+1"
-    log.add(trial)
+    add(log, trial)
     cli("report", study_copy, "-o", "trials.csv")
     table = pd.read_csv("trials.csv")
     assert table["reason"].iloc[-1] == "'=1+1"

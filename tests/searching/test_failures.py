@@ -10,6 +10,8 @@ import pytest
 
 import autoctr
 from autoctr.model import operations
+from autoctr.study import trials
+from autoctr.study.folder import StudyFolder
 from tests import helpers
 
 
@@ -53,6 +55,8 @@ def test_a_fault_costs_only_its_trial_and_the_caller_is_left_alone():
     assert list(study.trials["state"]) == ["fail", "fail", "fail", "complete"]
     for reason, expected in zip(study.trials["reason"], ("allocate", "process died", "diverged")):
         assert expected in reason
+    traceback = trials.read(StudyFolder(study.path))[0].user_attrs["traceback"]
+    assert "in forward" in traceback and "new_empty" in traceback
     assert study.export("model").config.networks[0].architecture.parts == ["fragile"]
     operations.REGISTRY["other"] = operations.REGISTRY.pop("fragile")
     with pytest.raises(autoctr.UserError, match="fragile: unknown operation"):

@@ -13,6 +13,7 @@ from autoctr.data.log import DataRequest
 from autoctr.searching.prepare import prepare
 from autoctr.searching.request import SearchRequest
 from autoctr.searching.space import Space
+from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from benchmarks import chaos
 from tests import helpers
@@ -47,7 +48,22 @@ def test_one_worker_gives_the_same_study_through_ctrl_c_and_whatever_the_test_la
 
 
 def test_chaos():
-    assert chaos.run(n_kills=3, seed=0).total() == 27
+    states, n_final_kills = chaos.run(n_kills=2, n_final_kills=2, seed=0)
+    assert states.total() == 23 and n_final_kills > 0
+
+
+def test_a_time_budget_ends_the_search_and_an_extension_finishes_the_trial_that_it_cut():
+    autoctr.sample("clicks.csv", 5000)
+    endless = {"extends": None, "recipe": {"max_epochs": 1e6, "patience": 10**6}}
+    flags = ["--space", helpers.yaml_file(helpers.BRIEF | endless), "--workers", 1, "--time-budget", 4]
+    helpers.search("clicks.csv", "study", *flags)
+    helpers.search("clicks.csv", "study", *flags)
+    known = trials.read(StudyFolder(Path("study")))
+    finisher = next(trial for trial in known if trials.record(trial).get("continues") == 0)
+    assert known[0].user_attrs["reason"] == "the time budget ran out"
+    assert trials.member(finisher).seed == trials.member(known[0]).seed
+    before, after = trials.curve(known[0])[:-1], trials.curve(finisher)
+    assert after[: len(before)] == before and len(after) > len(before)
 
 
 def test_what_changed_is_named():

@@ -1,18 +1,21 @@
 """A whole search, and what can be done with its study."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
 import autoctr
 from autoctr.data.sample import PLANTED, SIZES
+from autoctr.model import operations
 from autoctr.reporting import diagnostics
-from autoctr.study import winner
+from autoctr.study import standing, trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results
 from tests import helpers
@@ -24,8 +27,41 @@ def test_it_prints_the_winner_and_the_next_commands(searched):
     assert f"AUC {summary['valid_auc']:.4f}" in out and f"AUC {summary['test_auc']:.4f} (95% interval" in out
     assert f"autoctr export {searched.study}" in out
     assert "Multi: 'tags'" in searched.done.stderr and "ray" not in searched.done.stderr.lower()
-    assert summary["trials"]["pruned"] > 0 == summary["trials"]["fail"] and sum(summary["trials"].values()) == 20
+    assert (
+        summary["trials"]["pruned"] > 0 == summary["trials"]["fail"]
+        and sum(summary["trials"].values()) == helpers.N_SEARCHED
+    )
     assert autoctr.open_study(searched.study).trials["parameters"].max() <= 150_000
+
+
+def test_it_ends_with_evidence_on_every_part_and_a_winner_that_follows_it(searched):
+    evidence, study = searched.summary["evidence"], autoctr.open_study(searched.study)
+    assert set(evidence) == {*operations.BUILT_IN, "fieldwise", "fgcnn", "fusion"}
+    for part, found in evidence.items():
+        assert found["interval"][0] < found["effect"] < found["interval"][1]
+        assert re.search(
+            rf"^  {part} +{found['verdict']} +{re.escape(format(found['effect'], '+.4f'))}", searched.done.stdout, re.M
+        )
+        for numbers in found["comparisons"][0]["pairs"]:
+            with_part, baseline = (trials.member(trials.read(StudyFolder(study.path))[number]) for number in numbers)
+            assert (
+                with_part.architecture.parts == [part] and with_part.architecture.without(part) == baseline.architecture
+            )
+            assert (with_part.seed, with_part.recipe, with_part.encoding) == (
+                baseline.seed,
+                baseline.recipe,
+                baseline.encoding,
+            )
+    assert all(
+        evidence[part]["verdict"] == "helps" for member in study.winner.networks for part in member.architecture.parts
+    )
+
+
+def test_the_winner_is_refitted_and_stays_within_the_limit_as_a_whole(searched):
+    model = autoctr.open_study(searched.study).export("model")
+    weights = [safetensors.torch.load_file(file) for file in Path("model").glob("*.safetensors")]
+    parameters = [tensor for own in weights for name, tensor in own.items() if not name.endswith(("mean", "variance"))]
+    assert model.config.is_refit and len(weights) > 1 and sum(tensor.numel() for tensor in parameters) <= 150_000
 
 
 def test_it_nears_the_best_possible_auc_and_beats_a_logistic_regression(searched):
@@ -52,7 +88,7 @@ def test_a_moved_study_exports_a_model_with_the_printed_scores(searched, study_c
 def test_the_frozen_config_repeats_the_winner(searched, cli):
     config = searched.study / "best.yaml"
     again = cli("train", "--config", config, "--dataset", searched.data, "--test", searched.test, "-o", "m", "--json")
-    assert again["valid_auc"] == searched.summary["valid_auc"]
+    assert (again["valid_auc"], again["test_auc"]) == (searched.summary["valid_auc"], searched.summary["test_auc"])
 
 
 def test_an_ensemble_is_the_blend_of_its_trials(searched):
@@ -71,7 +107,7 @@ def test_an_ensemble_is_the_blend_of_its_trials(searched):
 
 
 def test_only_the_finalists_keep_weights_and_another_trial_is_retrained(study_copy, monkeypatch):
-    monkeypatch.setattr(winner, "N_FINALISTS", 2)
+    monkeypatch.setattr(standing, "N_FINALISTS", 2)
     results = Results(StudyFolder(study_copy))
     results.folder.drop_weights_except(results.valid_logits)
     assert len(list(study_copy.glob("weights/*.safetensors"))) == 2
@@ -83,7 +119,7 @@ def test_only_the_finalists_keep_weights_and_another_trial_is_retrained(study_co
 
 def test_field_importance_points_at_what_was_planted(searched):
     results = Results(StudyFolder(searched.study))
-    importance = diagnostics.examine(results, results.best()).importance.set_index("column")["loss"]
+    importance = diagnostics.examine(results).importance.set_index("column")["loss"]
     assert set(importance.index[:5]) == {column for interaction in PLANTED for column in interaction}
     assert abs(importance["browser"]) < 0.005
 

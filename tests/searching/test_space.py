@@ -1,17 +1,24 @@
 import math
 import random
+from pathlib import Path
 
 import optuna
 import pytest
 from optuna.trial import TrialState, create_trial
 
+import autoctr
+from autoctr.data.log import DataRequest
 from autoctr.errors import UserError
-from autoctr.searching.proposer import Limits, Proposer
+from autoctr.model import operations
+from autoctr.searching.limits import Assessor, Limits
+from autoctr.searching.prepare import prepare
 from autoctr.searching.pruner import ClimbAwarePruner
-from autoctr.searching.request import seconds
+from autoctr.searching.request import SearchRequest, seconds
+from autoctr.searching.sampler import LeaderSampler
 from autoctr.searching.space import Space
 from autoctr.study import trials
-from autoctr.training.recipe import presets
+from autoctr.study.folder import StudyFolder
+from autoctr.training.cost import count_parameters
 from benchmarks.trials import encoded, random_design
 from tests import helpers
 
@@ -66,27 +73,56 @@ def test_mistakes_are_named_by_key(text, message, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def proposals(dataset, n, limits):
-    study, rng = optuna.create_study(direction="maximize"), random.Random(0)
-    proposer = Proposer(Space.load("default"), dataset, 0, limits)
+def test_only_the_parts_that_a_design_may_have_or_lack_are_searched():
+    assert set(Space.load("default").parts) == OPERATIONS | {"fieldwise", "fgcnn", "fusion"}
+    assert set(Space.load("non").parts) == {"attention", "bi_interaction", "lr"}
+    assert Space.load("dcn").parts == ["cross"]
+
+
+def test_an_own_operation_may_name_its_settings_as_cross_does(monkeypatch):
+    class Own(autoctr.Operation):
+        class Settings(autoctr.Config):
+            kind: str = "plain"
+            rank: int = 1
+            n_combinations: int = 1
+
+    monkeypatch.setitem(operations.REGISTRY, "own", Own)
+    path = helpers.yaml_file("architecture: {operations: {own: {kind: other, rank: 7, n_combinations: 5}}}")
+    assert random_design(0, path).architecture.operations["own"] == Own.Settings(kind="other", rank=7, n_combinations=5)
+
+
+@pytest.mark.parametrize("name", ["default", "dcn"])
+def test_a_study_of_version_1_resumes_with_the_space_that_it_had(name):
+    request, folder = SearchRequest(DataRequest(helpers.clicks())), Path("study")
+    old = Space.load(name).leaves | {"architecture.operations.cross.kind": ["vector", "matrix", "low_rank"]}
+    old["encoding.n_combinations"] = {"low": 0, "high": 16}
+    del old["encoding.weak_combinations"], old["recipe.patience"]
+    prepare(StudyFolder(folder), request, Space.load(name).with_leaves(old), print)
+    with pytest.raises(UserError, match="the space's"):
+        prepare(StudyFolder(folder), request, Space.load(name), print)
+    StudyFolder(folder).manifest.replace(format_version=1).write(folder / "study.yaml")
+    assert prepare(StudyFolder(folder), request, Space.load(name), print).leaves == old
+
+
+def sampled(dataset, n, limits):
+    """Optuna's own loop, with autoctr's sampler."""
+    space, rng = Space.load("default"), random.Random(0)
+    study = optuna.create_study(direction="maximize", sampler=LeaderSampler(Assessor(space, dataset, limits), seed=0))
     for _ in range(n):
-        trial, auc = proposer.propose(study, n_threads=1), rng.random()
-        trial.state, trial.value, trial.intermediate_values = TrialState.COMPLETE, auc, {1: auc}
-        trial.datetime_complete = trial.datetime_start
-        study.add_trial(trial)
-    return study.trials
+        design = space.design(space.suggested_by(trial := study.ask()))
+        study._storage.set_trial_system_attr(trial.number, trials.RECORD, {"member": design.content(), "cost": 1})
+        study.tell(trial, rng.random())
+        yield design
 
 
-def test_starters_come_first_and_every_preset_gets_a_turn(dataset):
-    origins = [trials.record(trial)["origin"] for trial in proposals(dataset, 32, Limits())]
-    assert origins[0] == "starter 1" and set(origins) > {*presets(), "sampled"}
-
-
-def test_designs_over_a_limit_are_never_proposed(dataset):
-    assert max(trial.user_attrs["parameters"] for trial in proposals(dataset, 16, Limits(max_params=6000))) <= 6000
+def test_the_sampler_keeps_to_the_limits_and_to_parts_that_have_helped(dataset):
+    designs = list(sampled(dataset, 12, Limits(max_params=6000)))
+    assert max(count_parameters(design, dataset.catalog) for design in designs) <= 6000
+    assert not any(design.architecture.parts for design in designs)
+    assert len({design.model_dump_json() for design in designs}) > 9
     for limits, flag in ((Limits(max_params=10), "--max-params"), (Limits(max_latency=1e-6), "--max-latency")):
         with pytest.raises(UserError, match=f"smallest design.*{flag}"):
-            proposals(dataset, 1, limits)
+            next(sampled(dataset, 1, limits))
 
 
 @pytest.mark.parametrize(

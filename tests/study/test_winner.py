@@ -44,3 +44,24 @@ def test_the_winner_is_less_often_lucky_than_the_highest_score():
 def test_a_clear_lead_wins():
     logits, judge, noises = finalists([0.1, 1, 1, 1, 1], 20_000, seed=0)
     assert noises[winner.choose(logits, judge)] == 0.1
+
+
+def test_forward_selection_blends_unlike_trials_and_passes_over_a_useless_one():
+    logits, judge, _ = finalists([0.5, 0.5], 20_000, seed=0)
+    with_copy = torch.stack([logits[0], logits[0], logits[1], logits[0].roll(1)])
+    picks = winner.forward_selection(with_copy, judge, 4, lambda _: True)
+    assert picks.count(2) == 2 and 3 not in picks
+
+
+def test_forward_selection_does_not_fill_its_room_with_a_small_but_useless_trial():
+    logits, judge, _ = finalists([0.3, 10], 20_000, seed=0)
+    assert winner.forward_selection(logits, judge, 8, lambda picks: picks.count(0) <= 2) == [0, 0]
+    assert winner.forward_selection(logits, judge, 8, lambda picks: 0 not in picks) == []
+
+
+def test_the_calibrated_log_loss_is_close_to_that_of_a_fitted_calibration():
+    (logits,), judge, _ = finalists([0.5], 5000, seed=0)
+    exact = judge.logloss(judge.calibrate(logits + 0.2)(logits + 0.2))
+    assert judge.calibrated_logloss(logits + 0.2) == pytest.approx(
+        exact, abs=0.1 * (judge.logloss(logits + 0.2) - exact)
+    )

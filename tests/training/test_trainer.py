@@ -80,6 +80,24 @@ def test_a_checkpoint_goes_on_exactly(store, sweeps, monkeypatch):
     assert resumed.curve == whole.curve
 
 
+def test_pauses_change_nothing_and_the_step_count_repeats_the_best_check(store):
+    whole, paused = trained(Trainer(SMALL, store, seed=1)), Trainer(SMALL, store, seed=1)
+    while not paused.done:
+        paused.advance(pause_at=0)
+    assert paused.result().weights == whole.weights == trained(Trainer(SMALL, store, 1, whole.n_steps)).weights
+
+
+def test_a_trial_that_is_cut_between_checks_can_be_repeated(store):
+    cut = Trainer(SMALL, store, seed=1)
+    cut.advance()
+    for _ in range(5):
+        cut.advance(pause_at=0)
+    cut.check()
+    result = cut.result()
+    assert result.n_steps == cut.steps_per_check + 5
+    assert result.weights == trained(Trainer(SMALL, store, 1, result.n_steps)).weights
+
+
 def test_an_epoch_holds_each_training_row_once(store, monkeypatch):
     monkeypatch.setattr(feed, "CELLS_PER_BLOCK", 8000)
     source, n = Trainer(SMALL, store, 0).feed, store.dataset.sizes["train"]

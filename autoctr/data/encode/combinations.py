@@ -5,6 +5,7 @@ It is forward selection for a logistic regression on leave-one-out statistics, j
 
 import heapq
 import math
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -19,9 +20,15 @@ MAX_ORDER = 3
 MIN_GAIN = 12  # chi-squared with 2 degrees of freedom: chance gives this once in 400 tries
 
 
+@dataclass(frozen=True)
+class Combination:
+    parts: tuple[Part, ...]
+    is_weak: bool  # it adds no more than chance to the regression, though a network may gain from many such
+
+
 def choose(
     parts: list[Part], second_readings: list[Part], channels: Channels, folds: Folds, limit: int
-) -> list[tuple[Part, ...]]:
+) -> list[Combination]:
     """Up to `limit` combinations, best first. A larger limit only adds to the end.
 
     The `second_readings` of columns take part in pairs, as far as there is room. As third members they measured worse.
@@ -55,21 +62,26 @@ def choose(
 
     tried: set[tuple[int, ...]] = set(filter(reads_each_once, combinations(shortlist, 2)))
     queue = sorted((-fit.gain(keys(members)), members) for members in tried)
-    chosen: list[tuple[int, ...]] = []
-    while queue and len(chosen) < limit and -queue[0][0] > MIN_GAIN:
+    chosen: list[Combination] = []
+    min_gain: float = MIN_GAIN
+    while queue and len(chosen) < limit:
+        if -queue[0][0] <= min_gain:
+            if len(folds.labels) > SAMPLE_ROWS:  # on large data, weak ones would cost more time than they are worth
+                break
+            min_gain = -math.inf
         # Gains mostly fall as the fit improves, so only the front of the queue needs a fresh one.
         members = heapq.heappop(queue)[1]
         gain = fit.gain(joint := keys(members))
-        if gain <= MIN_GAIN or (queue and gain < -queue[0][0]):
+        if gain <= min_gain or (queue and gain < -queue[0][0]):
             heapq.heappush(queue, (-gain, members))
             continue
-        chosen.append(members)
+        chosen.append(Combination(tuple(parts[index] for index in members), is_weak=min_gain < MIN_GAIN))
         fit.add(joint)
         for index in third_members if len(members) < MAX_ORDER else ():
             if (larger := tuple(sorted({*members, index}))) not in tried and reads_each_once(larger):
                 tried.add(larger)
                 heapq.heappush(queue, (-fit.gain(keys(larger)), larger))
-    return [tuple(parts[index] for index in members) for members in chosen]
+    return chosen
 
 
 def _shortlist(codes: list[np.ndarray], fit: "_Regression", length: int) -> list[int]:

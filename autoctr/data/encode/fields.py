@@ -22,6 +22,7 @@ class Encoding(Config):
     counts: bool = False
     label_statistics: bool = False
     n_combinations: int = Bounds(0, ge=0, le=MAX_COMBINATIONS)
+    weak_combinations: bool = False  # whether those that add little by themselves may fill up that number
     without_column: str | None = None  # for ablations
 
     @property
@@ -82,7 +83,7 @@ def make_fields(catalog: Catalog, encoding: Encoding) -> list[Field]:
             fields[-1] = replace(fields[-1], numbers=_value_and_rank(encoder))
         else:
             fields.append(_numeric(encoder, encoding))
-    combinations = [s for s in statistics if len(s.parts) > 1]
+    combinations = [s for s in statistics if len(s.parts) > 1 and (encoding.weak_combinations or not s.is_weak)]
     fields += [_combination(s, encoding) for s in combinations[: encoding.n_combinations]]
     fields = [field for field in fields if encoding.without_column not in field.columns]
     return sorted(fields, key=lambda field: (field.width > 1, field.numbers is not None))

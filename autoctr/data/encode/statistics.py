@@ -75,6 +75,7 @@ class Statistic(Config):
 
     key: Key
     parts: tuple[Part, ...]
+    is_weak: bool = False  # see `Combination`
 
     def fit(self, channels: Channels, folds: Folds, tables: Tables) -> Channels:
         """Fill the table, and return the channels for all rows."""

@@ -18,3 +18,7 @@ class Operation(nn.Module):
 
     def __init__(self, settings: Any, n_fields: int, d: int) -> None:
         super().__init__()
+
+    def initial_weight(self, has_normalised_fields: bool) -> float | None:
+        """The weight that each of its outputs starts with in the logit. None leaves them small and random."""
+        return None

@@ -1,0 +1,45 @@
+"""A study's evidence and its winner, as the terminal, `--json`, the report and the dashboard all give them."""
+
+from collections import Counter
+from typing import Any
+
+from autoctr.searching.space import searched_parts
+from autoctr.serving.frozen import FrozenConfig
+from autoctr.study import evidence
+from autoctr.study.results import Results
+
+Summaries = dict[str, dict[str, Any]]  # by part: see `Evidence.summary`
+UNTESTED = "An untested part had no finished pair within the budget and the limits."
+
+
+def of_parts(results: Results) -> Summaries:
+    """Every part that the space may have or lack, with the largest effect first and the untested ones last."""
+    found = evidence.weigh(results.trials, searched_parts(results.folder.manifest.space))
+    tested = sorted((e for e in found.values() if e.comparisons), key=lambda e: e.fairest.effect, reverse=True)
+    untested = [e for e in found.values() if not e.comparisons]
+    return {e.part: e.summary() for e in (*tested, *untested)}
+
+
+def cells(part: str, summary: dict[str, Any]) -> tuple[str, str, str, str]:
+    """A table's row: the part, the verdict, the effect and its interval."""
+    if summary["effect"] is None:
+        return part, summary["verdict"], "", ""
+    return part, summary["verdict"], f"{summary['effect']:+.4f}", "{:+.4f} to {:+.4f}".format(*summary["interval"])
+
+
+def describe_networks(config: FrozenConfig) -> str:
+    n_networks = len(config.networks)
+    numbers = [str(number) for number in Counter(member.trial for member in config.networks) if number is not None]
+    text = "One network" if n_networks == 1 else f"A blend of {n_networks} networks"
+    if numbers:
+        text += f" from trial{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}"
+    if config.is_refit:
+        return f"{text}, refitted on the training and validation rows. The validation score is from before the refit."
+    return f"{text}."
+
+
+def training_seconds(results: Results) -> float:
+    """Summed over the workers."""
+    in_trials = sum(trial.user_attrs.get("seconds", 0) for trial in results.trials)
+    in_folds = sum(scores.seconds for scores in results.folder.final.fold_scores().values())
+    return in_trials + in_folds + (results.lineup.seconds if results.lineup else 0)

@@ -1,0 +1,94 @@
+"""Which trial comes next: the starters, a pair for every part, and then follow-up pairs in turn with the sampler."""
+
+from collections.abc import Sequence
+from random import Random
+
+from optuna.trial import FrozenTrial
+
+from autoctr.searching.budget import Budget
+from autoctr.searching.limits import Assessor
+from autoctr.searching.screening import Proposal, Screening
+from autoctr.study import evidence, trials
+from autoctr.study.standing import Standing
+from autoctr.study.trials import Record
+
+# Shares of a time budget. Small data needs far less, and leaves the rest to the sampler and the final stage.
+STARTERS_SHARE = 0.2
+FIRST_ROUND_SHARE = 0.35
+SCREENING_SHARE = 0.45  # with the follow-up pairs
+PATIENCE = 30  # sampled trials without a gain of one standard error
+
+
+class Agenda:
+    def __init__(self, assessor: Assessor, seed: int, budget: Budget, n_workers: int) -> None:
+        self._assessor, self._space, self._seed = assessor, assessor.space, seed
+        self._budget, self._n_workers = budget, n_workers
+        self._screening = Screening(assessor, seed, FIRST_ROUND_SHARE * budget.seconds * n_workers)
+        self._duplicate_starters: set[str] = set()
+
+    def next_required(self, standing: Standing) -> Proposal | None:
+        """A trial that comes before any other work."""
+        return (
+            self._cut_by_deadline(standing)
+            or self._starter(standing)
+            or self._screening.first_round(standing, _starters_are_done(standing.trials))
+            or self._leader_in_full(standing)
+        )
+
+    def next_follow_up(self, standing: Standing) -> Proposal | None:
+        paired = (trial for trial in standing.trials if "baseline" in trials.record(trial))
+        seconds = sum(trial.user_attrs.get("seconds", 0) for trial in paired)
+        # Over all runs, so that a longer study may screen more.
+        allowed = SCREENING_SHARE * (self._budget.earlier_seconds + self._budget.seconds) * self._n_workers
+        return self._screening.follow_up(standing) if seconds < allowed else None
+
+    def _starter(self, standing: Standing) -> Proposal | None:
+        tried = {trials.record(trial)["origin"] for trial in standing.trials} | self._duplicate_starters
+        for index, wish in enumerate(self._space.starters):
+            if (origin := f"starter {index + 1}") in tried:
+                continue
+            candidate = self._assessor.cut_down(self._space.nearest(wish), Random(f"{self._seed} {origin}"))
+            if any(self._space.values_of(trial) == candidate.values for trial in standing.trials):
+                self._duplicate_starters.add(origin)
+                continue
+            n_rounds = max(len(self._space.starters) / self._n_workers, 1)
+            max_seconds = STARTERS_SHARE * self._budget.seconds / n_rounds
+            return Proposal(candidate, Record(origin=origin), max_seconds=max_seconds)
+        return None
+
+    def _cut_by_deadline(self, standing: Standing) -> Proposal | None:
+        for trial in standing.trials:
+            if trials.record(trial).get("cut_by") == "deadline" and not _is_continued(trial, standing.trials):
+                max_epochs = trials.record(trial)["member"]["recipe"]["max_epochs"]
+                return self._continuation(trial, trials.purpose(trial), max_epochs)
+        return None
+
+    def _leader_in_full(self, standing: Standing) -> Proposal | None:
+        """The leader, if it was screened on fewer rows or in less time than it can use."""
+        for leader in standing.eligible[:1]:
+            if "cut_by" in trials.record(leader) and not _is_continued(leader, standing.trials):
+                return self._continuation(leader, Record(origin="in full", family=trials.family(leader)), None)
+        return None
+
+    def _continuation(self, trial: FrozenTrial, record: Record, max_epochs: float | None) -> Proposal:
+        candidate = self._assessor.assess(self._space.nearest(self._space.values_of(trial)))
+        seed = trials.record(trial)["member"]["seed"]
+        return Proposal(candidate, record | Record(continues=trial.number), seed, max_epochs)
+
+
+def has_levelled_off(standing: Standing) -> bool:
+    """Whether the latest sampled trials have gained no more than the validation rows' noise."""
+    leader = None
+    for trial in sorted(standing.eligible, key=lambda trial: trial.number):
+        if leader is None or evidence.leads(trial, leader, n_errors=1):
+            leader = trial
+    since = standing.trials[leader.number + 1 :] if leader else []
+    return sum(trials.record(trial)["origin"] == "sampled" for trial in since) >= PATIENCE
+
+
+def _starters_are_done(known: Sequence[FrozenTrial]) -> bool:
+    return all(trial.state.is_finished() for trial in known if trials.record(trial)["origin"].startswith("starter"))
+
+
+def _is_continued(trial: FrozenTrial, known: Sequence[FrozenTrial]) -> bool:
+    return any(trials.record(later).get("continues") == trial.number for later in known[trial.number + 1 :])

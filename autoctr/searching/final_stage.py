@@ -1,0 +1,76 @@
+"""Training the winner's networks. Each is kept as it ends, so an interrupted stage goes on with the rest."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping
+
+from autoctr.searching.jobs import Failure, RefitJob, RefitResult, Report
+from autoctr.searching.lineup import LineupChooser
+from autoctr.study.final import FinalFolder, FoldScores, Lineup
+from autoctr.study.standing import Standing
+
+MAX_LOST_WORKERS = 2  # for one network
+
+log = logging.getLogger(__name__)
+
+
+class FinalStage:
+    def __init__(self, folder: FinalFolder, chooser: LineupChooser) -> None:
+        self._folder, self._chooser = folder, chooser
+        self.lineup: Lineup | None = None  # once the stage has begun
+        self.running: set[int] = set()  # places in the lineup
+        self._waiting: list[int] = []
+        self._failed: set[int] = set()
+        self._n_lost_workers: Counter[int] = Counter()
+        self._seconds = 0.0
+
+    def begin(self, standing: Standing, folds: Mapping[int, FoldScores], seconds: float) -> None:
+        self._standing, n_trials = standing, len(standing.trials)
+        for earlier in (self._folder.finished, self._folder.planned):
+            if earlier and earlier.n_trials == n_trials:
+                self.lineup = earlier
+                break
+        else:
+            self.lineup = Lineup(n_trials=n_trials, networks=tuple(self._chooser.choose(standing, folds, seconds)))
+            self._folder.plan(self.lineup)
+        networks = enumerate(self.lineup.networks)
+        self._waiting = [place for place, member in networks if member.refit and not self._folder.has_weights(member)]
+        self._finish_if_done()
+
+    def next_job(self) -> RefitJob | None:
+        if not self.lineup or not self._waiting:
+            return None
+        self.running.add(place := self._waiting.pop(0))
+        return RefitJob(place, self.lineup.networks[place].content())
+
+    def on_report(self, place: int, report: Report) -> bool:
+        """Whether the job is over."""
+        assert self.lineup
+        self._seconds += report.seconds
+        if report.result is None:
+            return False
+        self.running.remove(place)
+        if isinstance(report.result, RefitResult):
+            self._folder.keep_weights(self.lineup.networks[place], report.result.weights)
+        elif isinstance(report.result, Failure):
+            self._on_failure(place, report.result)
+        self._finish_if_done()
+        return True
+
+    def _on_failure(self, place: int, failure: Failure) -> None:
+        self._n_lost_workers[place] += 1
+        if failure.may_pass and self._n_lost_workers[place] <= MAX_LOST_WORKERS:
+            self._waiting.append(place)
+        else:
+            log.warning("One of the winner's networks is left out, as its training failed: %s", failure.reason)
+            self._failed.add(place)
+
+    def _finish_if_done(self) -> None:
+        assert self.lineup
+        if self._waiting or self.running:
+            return
+        networks = [member for place, member in enumerate(self.lineup.networks) if place not in self._failed]
+        if self._failed:
+            networks = [member.replace(share=1 / len(networks)) for member in networks]
+        networks = networks or self._chooser.as_trained(self._standing)
+        self._folder.finish(self.lineup.replace(networks=tuple(networks), seconds=self.lineup.seconds + self._seconds))

@@ -1,0 +1,73 @@
+"""On small data, the finalists are compared over folds of all rows, as the validation rows can't tell them apart."""
+
+from optuna.trial import FrozenTrial
+
+from autoctr.data.cross_validation import N_FOLDS
+from autoctr.searching.jobs import Failure, FoldsJob, FoldsResult, Report
+from autoctr.study import evidence, trials
+from autoctr.study.final import FoldScores
+from autoctr.study.folder import StudyFolder
+from autoctr.study.standing import Standing, family_by_family
+from autoctr.training.metrics import MIN_CASES, Judge
+
+MAX_VALID_ROWS = 20_000  # more rank the finalists well enough
+# A design that is this many standard errors behind is out. Validation rows that the user gave may be unlike the
+# training rows, and then they, not the folds, say what is wanted.
+MAX_LAG = 3
+MIN_COMPARED = 3
+TRIALS_PER_COMPARISON = 12  # under a limit on trials. The folds then add about a third to the work.
+
+
+class FoldsStage:
+    def __init__(self, folder: StudyFolder, max_trials: int | None) -> None:
+        self._final = folder.final
+        self.scores = folder.final.fold_scores()
+        self.running: dict[int, float] = {}  # seconds so far, by trial
+        self._failed: set[int] = set()
+        self._limit = None if max_trials is None else max_trials // TRIALS_PER_COMPARISON
+        self._is_useful = _suits(folder) and (self._limit is None or self._limit >= MIN_COMPARED)
+
+    def next_job(self, standing: Standing, seconds_left: float) -> FoldsJob | None:
+        if not self._is_useful:
+            return None
+        rivals = contenders(standing)
+        begun = {*self.scores, *self.running, *self._failed}
+        n_begun = sum(trial.number in begun for trial in rivals)
+        if len(rivals) < MIN_COMPARED or (self._limit is not None and len(begun) >= self._limit):
+            return None
+        for trial in rivals:
+            # Fewer than MIN_COMPARED would be of no use, so there must be time for them all.
+            seconds_needed = N_FOLDS * trial.user_attrs["seconds"] * max(MIN_COMPARED - n_begun, 1)
+            if trial.number not in begun and seconds_needed < seconds_left:
+                self.running[trial.number] = 0
+                return FoldsJob(trial.number, trials.record(trial)["member"])
+        return None
+
+    def on_report(self, number: int, report: Report) -> bool:
+        """Whether the job is over. A finalist whose folds fail is left out of the comparison."""
+        self.running[number] += report.seconds
+        if isinstance(report.result, FoldsResult):
+            self.scores[number] = FoldScores(report.result.logits, report.result.n_epochs, self.running.pop(number))
+            self._final.keep_fold_scores(number, self.scores[number])
+        elif isinstance(report.result, Failure):
+            del self.running[number]
+            self._failed.add(number)
+        return number not in self.running
+
+
+def contenders(standing: Standing) -> list[FrozenTrial]:
+    """The eligible trials that may be as good as the best, one for each design, in the order of their turns."""
+    distinct: dict[str, FrozenTrial] = {}
+    for trial in standing.eligible:
+        if "seconds_per_step" in trials.record(trial) and not evidence.leads(standing.eligible[0], trial, MAX_LAG):
+            distinct.setdefault(repr(trial.params), trial)
+    return family_by_family(list(distinct.values()))
+
+
+def _suits(folder: StudyFolder) -> bool:
+    """In a log that is split by time, folds would train on the future."""
+    source = folder.source
+    if not source.has_refit_rows or source.reading.time or source.provenance.rows["valid"] > MAX_VALID_ROWS:
+        return False
+    dataset = source.dataset(refit=True)
+    return min(Judge.of(dataset.arrays, dataset.rows("train")).count_cases()) >= N_FOLDS * MIN_CASES

@@ -1,0 +1,179 @@
+"""The kinds of work that a worker does. Each is a generator that yields a report whenever the driver should hear."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import ray
+
+from autoctr.data.cross_validation import N_FOLDS
+from autoctr.serving.frozen import Member
+from autoctr.training.feed import Store
+from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
+from autoctr.training.trainer import Trainer
+
+REPORT_SECONDS = 2  # Tune can stop a worker only between reports, so this is how long Ctrl-C takes
+CHECKPOINT_SECONDS = 120
+
+
+class Stores(Protocol):
+    """The data on a worker's device."""
+
+    @property
+    def trial(self) -> Store: ...
+    @property
+    def refit(self) -> Store: ...
+    @property
+    def folds_of_rows(self) -> np.ndarray: ...
+    def fold(self, index: int) -> Store: ...
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    auc: float  # on the rows of the checks, as are the next two
+    logloss: float
+    influence: list[float] | None
+    n_steps: int  # to the best check
+    rows_seen: int
+    seconds_per_step: float
+    is_out_of_time: bool
+    has_converged: bool
+    logits: np.ndarray  # of all validation rows
+    weights: bytes | None
+
+
+@dataclass(frozen=True)
+class FoldsResult:
+    logits: np.ndarray
+    n_epochs: float
+
+
+@dataclass(frozen=True)
+class RefitResult:
+    weights: bytes
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    traceback: str | None = None
+    may_pass: bool = False  # the worker was lost, which need not be the job's fault
+
+
+@dataclass
+class Report:
+    curve: list[float] = field(default_factory=list)
+    checkpoint: bytes | None = None
+    result: TrialResult | FoldsResult | RefitResult | Failure | None = None  # once the job has ended
+    seconds: float = 0  # of work since the last report
+
+
+@dataclass(frozen=True)
+class Job:
+    number: int  # of the trial, or of the network in the winner
+    member: dict[str, Any]  # as plain values: the worker may have to register operations before it can parse them
+
+    def run(self, stores: Stores) -> Iterator[Report]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class TrialJob(Job):
+    pauses: tuple[int, ...] = ()  # the checks after which it waits for the pruner
+    max_seconds: float = math.inf
+    send_weights_above: float = math.inf
+    checkpoint: Any = None  # a reference to bytes
+    checkpoint_seconds: float = CHECKPOINT_SECONDS
+
+    def run(self, stores: Stores) -> Iterator[Report]:
+        reported_at = checked_at = saved_at = time.monotonic()
+        deadline = reported_at + self.max_seconds
+        member = Member.parse(self.member)
+        trainer = Trainer(member.design, stores.trial, member.seed)
+        if self.checkpoint is not None:
+            trainer.restore(ray.get(self.checkpoint))
+        checkpoint = None
+        while not trainer.done:
+            has_checked = trainer.advance(min(reported_at + REPORT_SECONDS, deadline))
+            now, checkpoint = time.monotonic(), None
+            if trainer.done:
+                break
+            if has_checked:
+                # Only from a whole check can a later run go on exactly as this one would have.
+                is_last_in_time = now + (now - checked_at) > deadline
+                checked_at = now
+                if is_last_in_time or now > saved_at + self.checkpoint_seconds:
+                    checkpoint, saved_at = trainer.checkpoint(), now
+                if is_last_in_time:
+                    break
+            elif now > deadline:
+                trainer.check()
+                break
+            if checkpoint or now > reported_at + REPORT_SECONDS or (has_checked and len(trainer.curve) in self.pauses):
+                yield Report(trainer.curve, checkpoint)
+                reported_at = time.monotonic()
+        yield Report(trainer.curve, checkpoint, self._result(trainer))
+
+    def _result(self, trainer: Trainer) -> TrialResult:
+        dataset, trained = trainer.feed.store.dataset, trainer.result()
+        judge = Judge.of(dataset.arrays, dataset.rows("valid")[:MAX_COMPARED_ROWS])
+        compared = trained.logits[:MAX_COMPARED_ROWS]
+        auc = judge.auc(compared)
+        return TrialResult(
+            auc=auc,
+            logloss=judge.logloss(compared),
+            influence=judge.influence_by_bucket(compared),
+            n_steps=trained.n_steps,
+            rows_seen=trainer.n_steps * trainer.batch_size,
+            seconds_per_step=trainer.seconds_per_step,
+            is_out_of_time=not trainer.done,
+            has_converged=trainer.has_converged,
+            logits=trained.logits.numpy(),
+            weights=trained.weights if auc >= self.send_weights_above else None,
+        )
+
+
+@dataclass(frozen=True)
+class FoldsJob(Job):
+    """A trial's design, trained once for each fold of the training and validation rows."""
+
+    def run(self, stores: Stores) -> Iterator[Report]:
+        member = Member.parse(self.member)
+        design = member.design.with_batch_size_for(stores.trial.dataset.sizes["train"])
+        logits = np.empty(len(stores.folds_of_rows), np.float32)
+        n_epochs = 0.0
+        for index in range(N_FOLDS):
+            store = stores.fold(index)
+            trainer = Trainer(design, store, member.seed + index + 1)
+            yield from _to_the_end(trainer)
+            trained, dataset = trainer.result(), store.dataset
+            # The folds stop at different checks, and only calibrated logits can be ranked together.
+            calibration = Judge.of(dataset.arrays, dataset.rows("valid")).calibrate(trained.logits)
+            logits[stores.folds_of_rows == index] = calibration(trained.logits).numpy()
+            n_epochs += trained.n_steps * trainer.batch_size / dataset.sizes["train"] / N_FOLDS
+        yield Report(result=FoldsResult(logits, n_epochs))
+
+
+@dataclass(frozen=True)
+class RefitJob(Job):
+    """One of the winner's networks, trained on the training and validation rows together."""
+
+    def run(self, stores: Stores) -> Iterator[Report]:
+        member = Member.parse(self.member)
+        assert member.refit
+        design = member.design.with_batch_size_for(stores.trial.dataset.sizes["train"])
+        trainer = Trainer(design, stores.refit, member.refit.seed, member.refit.n_steps)
+        yield from _to_the_end(trainer)
+        yield Report(result=RefitResult(trainer.result().weights))
+
+
+def _to_the_end(trainer: Trainer) -> Iterator[Report]:
+    report_at = time.monotonic() + REPORT_SECONDS
+    while not trainer.done:
+        trainer.advance(report_at)
+        if time.monotonic() > report_at:
+            yield Report()
+            report_at = time.monotonic() + REPORT_SECONDS

@@ -1,0 +1,154 @@
+"""Choosing the winner's networks: which trials, in what shares, and whether they are refitted on more rows."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+
+import torch
+from optuna.trial import FrozenTrial
+from torch import Tensor
+
+from autoctr.errors import Damaged
+from autoctr.searching.folds_stage import MIN_COMPARED, contenders
+from autoctr.searching.limits import Limits
+from autoctr.serving.frozen import Member, Refit
+from autoctr.study import trials, winner
+from autoctr.study.final import FoldScores
+from autoctr.study.folder import StudyFolder
+from autoctr.study.standing import Standing, family_by_family
+from autoctr.training.cost import count_parameters
+from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
+
+MAX_NETWORKS = 8
+TRIALS_PER_NETWORK = 4  # under a limit on trials
+MIN_REFITS = 2  # with time for fewer, a blend of the trials' own weights is better, and is ready at once
+MAX_CANDIDATES = 32
+MAX_PARAMETERS = 250_000_000  # 1 GB, past which no network joins the first
+
+
+@dataclass(frozen=True)
+class Candidates:
+    trials: Sequence[FrozenTrial]
+    logits: Tensor  # [trials, rows], of rows that they didn't train on
+    judge: Judge
+
+
+class LineupChooser:
+    def __init__(self, folder: StudyFolder, limits: Limits, max_trials: int | None, n_workers: int) -> None:
+        self._folder, self._source, self._limits, self._n_workers = folder, folder.source, limits, n_workers
+        self._n_networks = MAX_NETWORKS
+        if max_trials is not None:
+            self._n_networks = min(math.ceil(max_trials / TRIALS_PER_NETWORK), MAX_NETWORKS)
+        rows = self._source.provenance.rows
+        self._n_train, self._n_all = rows["train"], rows["train"] + rows["valid"]
+
+    def seconds_wanted(self, standing: Standing, most: float) -> float:
+        """The time to keep for the refits, or none if even `most` would be too little."""
+        likely = [trial for trial in standing.eligible if _can_be_refitted(trial)][:MAX_NETWORKS]
+        if not self._source.has_refit_rows or not likely:
+            return 0
+        seconds = [self._refit_steps(trial, {}) * trials.record(trial)["seconds_per_step"] for trial in likely]
+        if seconds[0] * math.ceil(MIN_REFITS / self._n_workers) > most:
+            return 0
+        return min(math.ceil(self._n_networks / self._n_workers) * sum(seconds) / len(seconds), most)
+
+    def choose(self, standing: Standing, folds: Mapping[int, FoldScores], seconds: float) -> list[Member]:
+        """The networks, with the largest share first. Their refits, if any, should end within `seconds`."""
+        return self._refitted(standing, folds, seconds) or self.as_trained(standing)
+
+    def as_trained(self, standing: Standing) -> list[Member]:
+        """A blend of finalists, with the weights that they have."""
+        candidates = self._on_validation_rows(standing.eligible_finalists or standing.finalists)
+        sizes = [trial.user_attrs["parameters"] for trial in candidates.trials]
+        picks = Counter(self._picks(candidates, sizes, repeats_are_free=True)).most_common()
+        return [trials.member(candidates.trials[i]).replace(share=n / sum(n for _, n in picks)) for i, n in picks]
+
+    def _refitted(self, standing: Standing, folds: Mapping[int, FoldScores], seconds: float) -> list[Member]:
+        if not self._source.has_refit_rows:
+            return []
+        candidates = self._on_folds(standing, folds) or self._on_validation_rows(_varied(standing))
+        catalog = self._source.dataset(refit=True).catalog  # it knows more values, so its networks are larger
+        sizes = [count_parameters(trials.member(trial).design, catalog) for trial in candidates.trials]
+        picks = [candidates.trials[i] for i in self._picks(candidates, sizes, repeats_are_free=False)]
+        if not all(map(_can_be_refitted, picks)):
+            return []
+        members = self._members_within(picks, folds, seconds)
+        return members if len(members) >= min(MIN_REFITS, len(picks)) else []
+
+    def _picks(self, candidates: Candidates, sizes: Sequence[int], repeats_are_free: bool) -> list[int]:
+        def fits(picks: Sequence[int]) -> bool:
+            networks = set(picks) if repeats_are_free else picks
+            n_parameters = sum(sizes[index] for index in networks)
+            latency = sum(candidates.trials[index].user_attrs["latency_ms"] for index in networks)
+            if len(networks) > 1 and (n_parameters > MAX_PARAMETERS or latency > self._limits.max_latency):
+                return False
+            return n_parameters <= self._limits.max_params
+
+        return winner.forward_selection(candidates.logits, candidates.judge, self._n_networks, fits)
+
+    def _members_within(
+        self, picks: Sequence[FrozenTrial], folds: Mapping[int, FoldScores], seconds: float
+    ) -> list[Member]:
+        """The first picks, as many as the workers can refit in time."""
+        members: list[Member] = []
+        loads = [0.0] * self._n_workers
+        for trial in picks:
+            n_steps = self._refit_steps(trial, folds)
+            loads[loads.index(min(loads))] += n_steps * trials.record(trial)["seconds_per_step"]
+            if max(loads) > seconds:
+                break
+            member = trials.member(trial)
+            n_copies = sum(other.trial == trial.number for other in members)
+            seed = Random(f"{member.seed} {trial.number} {n_copies}").randrange(2**31)
+            members.append(member.replace(refit=Refit(seed=seed, n_steps=n_steps)))
+        n_picks = Counter(member.trial for member in members)
+        members.sort(key=lambda member: n_picks[member.trial], reverse=True)
+        return [member.replace(share=1 / len(members)) for member in members]
+
+    def _refit_steps(self, trial: FrozenTrial, folds: Mapping[int, FoldScores]) -> int:
+        """As many epochs as were best over the folds or, without them, in the trial."""
+        if trial.number in folds:
+            batch_size = trials.member(trial).recipe.rows_per_batch(self._n_train)
+            return math.ceil(folds[trial.number].n_epochs * self._n_all / batch_size)
+        return math.ceil(trials.record(trial)["member"]["n_steps"] * self._n_all / self._n_train)
+
+    def _on_folds(self, standing: Standing, folds: Mapping[int, FoldScores]) -> Candidates | None:
+        designs = {repr(trial.params) for trial in contenders(standing)}
+        compared = [trial for trial in standing.eligible if trial.number in folds and repr(trial.params) in designs]
+        numbers = list(self._with_logits(compared))
+        if len(numbers) < MIN_COMPARED:
+            return None
+        dataset = self._source.dataset(refit=True)
+        logits = torch.stack([torch.from_numpy(folds[number].logits) for number in numbers])
+        judge = Judge.of(dataset.arrays, dataset.rows("train"))
+        return Candidates([standing.trials[number] for number in numbers], logits, judge)
+
+    def _on_validation_rows(self, known: Sequence[FrozenTrial]) -> Candidates:
+        dataset = self._source.dataset()
+        rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
+        logits = self._with_logits(known)
+        stacked = torch.stack([own[: len(rows)] for own in logits.values()])
+        return Candidates([trial for trial in known if trial.number in logits], stacked, Judge.of(dataset.arrays, rows))
+
+    def _with_logits(self, known: Sequence[FrozenTrial]) -> dict[int, Tensor]:
+        """A trial that is no finalist may have lost them, and is then passed over."""
+        found = {}
+        for trial in known:
+            with suppress(Damaged):
+                found[trial.number] = self._folder.valid_logits(trial.number)
+        return found
+
+
+def _can_be_refitted(trial: FrozenTrial) -> bool:
+    """Version 1 didn't time a trial's steps."""
+    return "seconds_per_step" in trials.record(trial)
+
+
+def _varied(standing: Standing) -> list[FrozenTrial]:
+    """The best few, and the best few of each family."""
+    ranked = standing.eligible or standing.finalists
+    half = MAX_CANDIDATES // 2
+    return list({trial.number: trial for trial in (*ranked[:half], *family_by_family(ranked)[:half])}.values())

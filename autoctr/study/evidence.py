@@ -1,0 +1,152 @@
+"""What paired trials show about each part of the network.
+
+A pair is a baseline with no optional part, and the same design with one. Both have the same seed, and so the same
+batches, and are scored on the same validation rows.
+"""
+
+import json
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from optuna.trial import FrozenTrial, TrialState
+
+from autoctr.study import trials
+
+Verdict = Literal["helps", "hurts", "no difference", "untested"]
+
+ERROR_RATE = 0.05  # of a part's interval, shared among all the ways in which the part was tried
+
+
+@dataclass(frozen=True)
+class Pair:
+    with_part: FrozenTrial
+    baseline: FrozenTrial
+
+    @property
+    def gain(self) -> float:
+        return self.with_part.values[0] - self.baseline.values[0]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One part with one choice of settings on one baseline. Its pairs differ in their seeds."""
+
+    pairs: Sequence[Pair]
+
+    @property
+    def trial(self) -> FrozenTrial:
+        return self.pairs[0].with_part
+
+    @property
+    def auc(self) -> float:
+        return statistics.fmean(pair.with_part.values[0] for pair in self.pairs)
+
+    @property
+    def effect(self) -> float:
+        return statistics.fmean(pair.gain for pair in self.pairs)
+
+    @cached_property
+    def error(self) -> float:
+        """The effect's standard error, from the choice of validation rows and, given several, of seeds."""
+        from_rows = paired_error(self.pairs)
+        if len(self.pairs) == 1:
+            return from_rows
+        from_seeds = statistics.stdev(pair.gain for pair in self.pairs) / math.sqrt(len(self.pairs))
+        return math.hypot(from_rows, from_seeds)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    part: str
+    comparisons: Sequence[Comparison] = ()
+
+    @cached_property
+    def fairest(self) -> Comparison:
+        """The comparison whose baseline and settings suit the part best. It decides the verdict."""
+        return max(self.comparisons, key=lambda comparison: comparison.auc)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.verdict_of(self.fairest) if self.comparisons else "untested"
+
+    @property
+    def helps_somewhere(self) -> bool:
+        return any(self.verdict_of(comparison) == "helps" for comparison in self.comparisons)
+
+    def interval_of(self, comparison: Comparison) -> tuple[float, float]:
+        """Bonferroni's: the best of many tries is partly luck."""
+        n_errors = statistics.NormalDist().inv_cdf(1 - ERROR_RATE / 2 / len(self.comparisons))
+        margin = n_errors * comparison.error
+        return max(comparison.effect - margin, -1), min(comparison.effect + margin, 1)
+
+    def verdict_of(self, comparison: Comparison) -> Verdict:
+        low, high = self.interval_of(comparison)
+        if low > 0:
+            return "helps"
+        return "hurts" if high < 0 else "no difference"
+
+    def summary(self) -> dict[str, Any]:
+        if not self.comparisons:
+            return {"effect": None, "interval": None, "verdict": self.verdict, "comparisons": []}
+        by_auc = sorted(self.comparisons, key=lambda comparison: comparison.auc, reverse=True)
+        described = [self._describe(comparison) for comparison in by_auc]
+        return {key: described[0][key] for key in ("effect", "interval", "verdict")} | {"comparisons": described}
+
+    def _describe(self, comparison: Comparison) -> dict[str, Any]:
+        return {
+            "baseline": trials.record(comparison.trial)["baseline"],
+            "settings": trials.parts(comparison.trial)[self.part],
+            "auc": comparison.auc,
+            "effect": comparison.effect,
+            "interval": list(self.interval_of(comparison)),
+            "verdict": self.verdict_of(comparison),
+            "pairs": [[pair.with_part.number, pair.baseline.number] for pair in comparison.pairs],
+        }
+
+
+def weigh(known: Iterable[FrozenTrial], parts: Iterable[str] = ()) -> dict[str, Evidence]:
+    """The evidence on `parts`, and on any other part that has a pair."""
+    grouped: dict[str, dict[str, list[Pair]]] = {part: defaultdict(list) for part in parts}
+    for pair in _pairs(known):
+        record = trials.record(pair.with_part)
+        part = record["part"]
+        key = json.dumps([record["baseline"], trials.parts(pair.with_part)[part]], sort_keys=True)
+        grouped.setdefault(part, defaultdict(list))[key].append(pair)
+    return {part: Evidence(part, [Comparison(pairs) for pairs in groups.values()]) for part, groups in grouped.items()}
+
+
+def paired_error(pairs: Sequence[Pair]) -> float:
+    """DeLong's error of the pairs' mean gain. It is infinite where there are too few cases to judge by."""
+    with_part = [trials.record(pair.with_part).get("influence") for pair in pairs]
+    baseline = [trials.record(pair.baseline).get("influence") for pair in pairs]
+    if not all(with_part + baseline):
+        return math.inf
+    return float(np.linalg.norm((np.array(with_part) - np.array(baseline)).mean(0)))
+
+
+def leads(trial: FrozenTrial, other: FrozenTrial, n_errors: float) -> bool:
+    """Whether `trial` is ahead of `other` by more than this many paired standard errors."""
+    pair = Pair(trial, other)
+    return pair.gain > 0 and pair.gain > n_errors * paired_error([pair])
+
+
+def _pairs(known: Iterable[FrozenTrial]) -> list[Pair]:
+    """A trial that the clock cut short has not had the steps of its twin, and so is in no pair."""
+    baselines: dict[tuple[str, int], FrozenTrial] = {}
+    with_parts: list[tuple[tuple[str, int], FrozenTrial]] = []
+    for trial in known:
+        record = trials.record(trial)
+        if "baseline" not in record or trial.state != TrialState.COMPLETE or record.get("cut_by") == "deadline":
+            continue
+        key = record["baseline"], record["repeat"]
+        if "part" in record:
+            with_parts.append((key, trial))
+        else:
+            baselines[key] = trial
+    return [Pair(trial, baselines[key]) for key, trial in with_parts if key in baselines]
