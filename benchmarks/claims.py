@@ -15,8 +15,9 @@ from autoctr.training.recipe import Design
 from benchmarks import common
 from benchmarks.trials import encoded, learning_curve
 
-BASE = {"d_embedding": 8, "embedding_norm": True, "dnn": {"depth": 3, "width": 128, "dropout": 0.2}}
-RECIPE = {"learning_rate": 0.003, "embedding_l2": 1000, "averaging": 4, "max_epochs": 15}
+BASE = {"d_embedding": 8, "dnn": {"depth": 3, "width": 128, "dropout": 0.2}}
+RECIPE = {"learning_rate": 0.003, "averaging": 4, "max_epochs": 12}
+REGIMES = [(True, 1000), (False, 30)]  # embedding_norm and embedding_l2. Each row takes the one that suits it.
 FIELDWISE = {"fieldwise": {"gate": "learned"}}
 NON = FIELDWISE | {"operations": {"lr": {}, "bi_interaction": {}, "attention": {}}, "fusion": {"depth": 1}}
 VARIANTS = {  # the architecture's changes, and the auxiliary losses' weight
@@ -27,6 +28,8 @@ VARIANTS = {  # the architecture's changes, and the auxiliary losses' weight
     "DNN + 2 vector cross layers": ({"operations": {"cross": {"depth": 2, "kind": "vector"}}}, 0),
     "DNN + 6 vector cross layers": ({"operations": {"cross": {"depth": 6, "kind": "vector"}}}, 0),
     "DNN + 2 matrix cross layers": ({"operations": {"cross": {"depth": 2, "kind": "matrix"}}}, 0),
+    "DNN + 2 gated cross layers": ({"operations": {"cross": {"depth": 2, "kind": "gated"}}}, 0),
+    "DNN + 2 QNN layers": ({"operations": {"cross": {"depth": 2, "kind": "qnn"}}}, 0),
     "DNN + FGCNN": ({"fgcnn": {}}, 0),
     "DNN + FGCNN, no recombination": ({"fgcnn": {"recombination_depth": 0}}, 0),
     "DNN, touched rows only": ({}, 0),
@@ -34,9 +37,11 @@ VARIANTS = {  # the architecture's changes, and the auxiliary losses' weight
 }
 
 
-def curve(dataset, name, seed):
+def curve(dataset, name, regime, seed):
     changes, weight = VARIANTS[name]
-    design = Design.parse({"architecture": BASE | changes, "recipe": RECIPE | {"auxiliary_weight": weight}})
+    norm, l2 = regime
+    recipe = RECIPE | {"auxiliary_weight": weight, "embedding_l2": l2}
+    design = Design.parse({"architecture": BASE | changes | {"embedding_norm": norm}, "recipe": recipe})
     devices.tune_memory()
     os.environ["AUTOCTR_PRECISION"] = "float32" if "float32" in name else ""
     with devices.cpu_settings(1), patch.object(optimiser, "sweeps_table", lambda *_: "touched" not in name):
@@ -53,7 +58,13 @@ def speed_up(plain, helped):
 def column(folder, n_seeds, pool):
     with scratch_folder() as scratch:
         dataset = encoded(folder, scratch / "data", None).without_test()
-        runs = {name: [pool.submit(curve, dataset, name, seed) for seed in range(n_seeds)] for name in VARIANTS}
+        tries = {
+            name: {regime: pool.submit(curve, dataset, name, regime, 0) for regime in REGIMES} for name in VARIANTS
+        }
+        runs = {}
+        for name, own in tries.items():
+            regime = max(own, key=lambda regime, own=own: max(own[regime].result()))
+            runs[name] = [own[regime], *(pool.submit(curve, dataset, name, regime, seed) for seed in range(1, n_seeds))]
         curves = {name: [run.result() for run in own] for name, own in runs.items()}
     best = {name: list(map(max, own)) for name, own in curves.items()}
     cells = [f"{statistics.mean(aucs):.4f} ± {statistics.stdev(aucs):.4f}" for aucs in best.values()]

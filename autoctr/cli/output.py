@@ -157,9 +157,8 @@ def _evidence(summaries: "Summaries") -> None:
 
 
 def _scores(config: "FrozenConfig") -> None:
-    from autoctr.reporting.findings import describe_networks
     from autoctr.reporting.reading import describe_split
 
-    say(f"  {describe_networks(config)}")
+    say(f"  {config.describe_networks()}")
     say(*(f"  {ROLES[role]:10}  {scores.describe()}" for role, scores in config.scores.items()))
     say(describe_split(config.reading, config.data.cut_roles, config.data.periods))

@@ -39,7 +39,7 @@ def annotate(results: Results, shared_url: str | None) -> None:
     config, manifest = results.best(), results.folder.manifest
     drawn = {"sets": figures.operation_sets(tables.of_trials(results.trials), results.winner.number)}
     drawn["sets"].update_layout(title="AUC by operation set (trials)")
-    note = [f"## Winner: trial {results.winner.number}", f"`{config.summary()}`", findings.describe_networks(config)]
+    note = [f"## Winner: trial {results.winner.number}", f"`{config.summary()}`", config.describe_networks()]
     note += [f"**{role}**: {scores.describe()}" for role, scores in config.scores.items()]
     if summaries := findings.of_parts(results):
         drawn["effects"] = figures.effects(summaries).update_layout(title="The effect of each part (paired trials)")

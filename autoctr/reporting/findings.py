@@ -1,10 +1,8 @@
-"""A study's evidence and its winner, as the terminal, `--json`, the report and the dashboard all give them."""
+"""A study's evidence, as the terminal, `--json`, the report and the dashboard all give them."""
 
-from collections import Counter
 from typing import Any
 
 from autoctr.searching.space import searched_parts
-from autoctr.serving.frozen import FrozenConfig
 from autoctr.study import evidence
 from autoctr.study.results import Results
 
@@ -25,17 +23,6 @@ def cells(part: str, summary: dict[str, Any]) -> tuple[str, str, str, str]:
     if summary["effect"] is None:
         return part, summary["verdict"], "", ""
     return part, summary["verdict"], f"{summary['effect']:+.4f}", "{:+.4f} to {:+.4f}".format(*summary["interval"])
-
-
-def describe_networks(config: FrozenConfig) -> str:
-    n_networks = len(config.networks)
-    numbers = [str(number) for number in Counter(member.trial for member in config.networks) if number is not None]
-    text = "One network" if n_networks == 1 else f"A blend of {n_networks} networks"
-    if numbers:
-        text += f" from trial{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}"
-    if config.is_refit:
-        return f"{text}, refitted on the training and validation rows. The validation score is from before the refit."
-    return f"{text}."
 
 
 def training_seconds(results: Results) -> float:

@@ -60,7 +60,7 @@ def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
         "config": config,
         "network": config.networks[0],
         "winner": table.loc[winner],
-        "networks": findings.describe_networks(config),
+        "networks": config.describe_networks(),
         "examined": results.best_single.number,
         "evidence": summaries,
         "cells": findings.cells,

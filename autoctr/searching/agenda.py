@@ -16,6 +16,7 @@ from autoctr.study.trials import Record
 STARTERS_SHARE = 0.2
 FIRST_ROUND_SHARE = 0.35
 SCREENING_SHARE = 0.45  # with the follow-up pairs
+MIN_SECONDS = 0.1
 PATIENCE = 30  # sampled trials without a gain of one standard error
 
 
@@ -23,7 +24,8 @@ class Agenda:
     def __init__(self, assessor: Assessor, seed: int, budget: Budget, n_workers: int) -> None:
         self._assessor, self._space, self._seed = assessor, assessor.space, seed
         self._budget, self._n_workers = budget, n_workers
-        self._screening = Screening(assessor, seed, FIRST_ROUND_SHARE * budget.seconds * n_workers)
+        self._seconds = max(budget.seconds_left, MIN_SECONDS)  # reading, or an interrupted run, has had the rest
+        self._screening = Screening(assessor, seed, FIRST_ROUND_SHARE * self._seconds * n_workers)
         self._duplicate_starters: set[str] = set()
 
     def next_required(self, standing: Standing) -> Proposal | None:
@@ -52,7 +54,7 @@ class Agenda:
                 self._duplicate_starters.add(origin)
                 continue
             n_rounds = max(len(self._space.starters) / self._n_workers, 1)
-            max_seconds = STARTERS_SHARE * self._budget.seconds / n_rounds
+            max_seconds = STARTERS_SHARE * self._seconds / n_rounds
             return Proposal(candidate, Record(origin=origin), max_seconds=max_seconds)
         return None
 

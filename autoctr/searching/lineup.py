@@ -14,8 +14,9 @@ from torch import Tensor
 from autoctr.errors import Damaged
 from autoctr.searching.folds_stage import MIN_COMPARED, contenders
 from autoctr.searching.limits import Limits
+from autoctr.searching.screening import CLEAR_LEAD
 from autoctr.serving.frozen import Member, Refit
-from autoctr.study import trials, winner
+from autoctr.study import evidence, trials, winner
 from autoctr.study.final import FoldScores
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import Standing, family_by_family
@@ -57,7 +58,11 @@ class LineupChooser:
 
     def choose(self, standing: Standing, folds: Mapping[int, FoldScores], seconds: float) -> list[Member]:
         """The networks, with the largest share first. Their refits, if any, should end within `seconds`."""
-        return self._refitted(standing, folds, seconds) or self.as_trained(standing)
+        members = self._refitted(standing, folds, seconds) or self.as_trained(standing)
+        earlier = self._folder.final.finished
+        if earlier and _n_refits(members) < _n_refits(earlier.networks) and _still_stands(earlier.networks, standing):
+            return list(earlier.networks)  # a short extension must not undo a long search
+        return members
 
     def as_trained(self, standing: Standing) -> list[Member]:
         """A blend of finalists, with the weights that they have."""
@@ -96,14 +101,16 @@ class LineupChooser:
         members: list[Member] = []
         loads = [0.0] * self._n_workers
         for trial in picks:
-            n_steps = self._refit_steps(trial, folds)
-            loads[loads.index(min(loads))] += n_steps * trials.record(trial)["seconds_per_step"]
-            if max(loads) > seconds:
-                break
             member = trials.member(trial)
             n_copies = sum(other.trial == trial.number for other in members)
             seed = Random(f"{member.seed} {trial.number} {n_copies}").randrange(2**31)
-            members.append(member.replace(refit=Refit(seed=seed, n_steps=n_steps)))
+            n_steps = self._refit_steps(trial, folds)
+            member = member.replace(refit=Refit(seed=seed, n_steps=n_steps))
+            if not self._folder.final.weights(member).exists():
+                loads[loads.index(min(loads))] += n_steps * trials.record(trial)["seconds_per_step"]
+            if max(loads) > seconds:
+                break
+            members.append(member)
         n_picks = Counter(member.trial for member in members)
         members.sort(key=lambda member: n_picks[member.trial], reverse=True)
         return [member.replace(share=1 / len(members)) for member in members]
@@ -140,6 +147,17 @@ class LineupChooser:
             with suppress(Damaged):
                 found[trial.number] = self._folder.valid_logits(trial.number)
         return found
+
+
+def _n_refits(members: Sequence[Member]) -> int:
+    return sum(member.refit is not None for member in members)
+
+
+def _still_stands(members: Sequence[Member], standing: Standing) -> bool:
+    """Whether all their trials are still eligible, and no trial has since come clearly ahead of the best of them."""
+    numbers = {member.trial for member in members}
+    own = [trial for trial in standing.eligible if trial.number in numbers]
+    return len(own) == len(numbers) and not evidence.leads(standing.eligible[0], own[0], CLEAR_LEAD)
 
 
 def _can_be_refitted(trial: FrozenTrial) -> bool:

@@ -24,7 +24,6 @@ from autoctr.study.standing import Standing
 
 MAX_REFIT_SHARE = 0.25  # of a time budget
 MAX_OVERRUN_SHARE = 0.02  # so that the winner loses no network to a rough estimate of their time
-FOLDS_START_BY = 0.5  # of a time budget, if the trials have not levelled off by then
 GRACE_SECONDS = 120  # past the deadline, for the running jobs to end
 SHOW_SECONDS, SAVE_SECONDS = 0.5, 3
 
@@ -75,8 +74,8 @@ class SearchPlanner:
             self._show()
         if time.monotonic() > self._saved_at + SAVE_SECONDS:
             self._save(finished=False)
-        is_overdue = self._budget.seconds_left < -GRACE_SECONDS and not self._final.running
-        return self._interrupted() or is_overdue
+        is_searching = bool(self._trials.running or self._folds.running)
+        return self._interrupted() or (is_searching and self._budget.seconds_left < -GRACE_SECONDS)
 
     def close(self, finished: bool) -> None:
         self._trials.close()
@@ -93,7 +92,7 @@ class SearchPlanner:
             return None if self._trials.running else self._folds.next_job(standing, seconds_left)
         if proposal := self._agenda.next_required(standing):
             return self._trials.start(proposal, seconds_left)
-        is_tuned = self._is_tuned(standing)
+        is_tuned = self._budget.is_timed and has_levelled_off(standing)  # else the folds wait for the last trial
         if (is_tuned or len(standing.trials) % 2) and (proposal := self._agenda.next_follow_up(standing)):
             return self._trials.start(proposal, seconds_left)
         if is_tuned and (comparison := self._folds.next_job(standing, seconds_left)):
@@ -108,12 +107,6 @@ class SearchPlanner:
         if not durations:
             return seconds_left > 0 or not self._trials.running
         return seconds_left > min(statistics.median(durations) / 2, self._budget.seconds / 10)
-
-    def _is_tuned(self, standing: Standing) -> bool:
-        """Under a limit on trials alone, all of them run before the folds."""
-        if not self._budget.is_timed:
-            return False
-        return self._budget.seconds_used > FOLDS_START_BY * self._budget.seconds or has_levelled_off(standing)
 
     def _on_trial_finished(self, number: int) -> None:
         trial = self._log[number]

@@ -12,10 +12,11 @@ from optuna.trial import FrozenTrial
 
 from autoctr.searching.limits import Assessor, Candidate
 from autoctr.searching.space import Choose, Values, parameter_name
-from autoctr.study import trials
+from autoctr.study import evidence, trials
 from autoctr.study.standing import Standing, family_by_family
 
 N_FAMILIES = 4  # that may give the parent. With fewer in the study, a trial starts a new one.
+HOPELESS_LAG = 8  # standard errors. A family so far behind gives its turn to the best.
 N_STARTUP_TRIALS = 5  # TPE draws at random until then
 MIN_CHANGES, MAX_CHANGES = 2, 6  # of some 40 settings. Changing all at once mostly fails.
 COST_MARGIN = 1.2
@@ -83,7 +84,9 @@ def _family_leaders(standing: Standing, barred: Sequence[str]) -> list[FrozenTri
 def _choose_parent(leaders: Sequence[FrozenTrial], rng: Random) -> FrozenTrial | None:
     """The best family's leader half of the time, and each further one more rarely."""
     place = int(N_FAMILIES * rng.random() ** 2)
-    return leaders[place] if place < len(leaders) else None
+    if place >= len(leaders):
+        return None
+    return leaders[0] if evidence.leads(leaders[0], leaders[place], HOPELESS_LAG) else leaders[place]
 
 
 def _changed(inherited: Values, study: optuna.Study, trial: FrozenTrial, rng: Random) -> Choose:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 from random import Random
 
 from optuna.trial import FrozenTrial
@@ -17,6 +18,7 @@ BEST_STARTER = "best starter"
 MIN_REPEATS = 2  # for an effect of over one standard error, as a baseline's lucky seed would sway all its pairs
 MAX_REPEATS = 4  # for a gain of over one standard error that is still unclear
 CLEAR_LEAD = 2  # standard errors
+MIN_GROWTH = 3  # of the epochs, for which a later run repeats the first round
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Screening:
 
     def __init__(self, assessor: Assessor, seed: int, seconds: float) -> None:
         self._assessor, self._space, self._seed, self._seconds = assessor, assessor.space, seed, seconds
+        self._rounds: dict[str, str] = {}
         self._considered: set[tuple[str, str, str]] = set()
 
     def first_round(self, standing: Standing, starters_are_done: bool) -> Proposal | None:
@@ -42,10 +45,13 @@ class Screening:
         wishes = {f"baseline {index + 1}": wish for index, wish in enumerate(self._space.baselines)}
         if starters_are_done and standing.ranked:
             wishes = {BEST_STARTER: self._space.values_of(standing.ranked[0])} | wishes
-        for name, wish in wishes.items() if self._space.parts else ():
+        if not self._space.parts:
+            return None
+        for kind, wish in wishes.items():
+            name = self._current_round(standing, kind)
             baseline = _find_baseline(standing, name)
             if baseline is None:
-                family = trials.family(standing.ranked[0]) if name == BEST_STARTER else None
+                family = trials.family(standing.ranked[0]) if kind == BEST_STARTER else None
                 return self._new_baseline(standing, name, wish, family)
             for part in self._space.parts:
                 if proposal := self._new_pair(standing, baseline, part, self._space.default_settings(part)):
@@ -58,6 +64,23 @@ class Screening:
             if proposal := next(filter(None, proposals(standing)), None):
                 return proposal
         return None
+
+    def _current_round(self, standing: Standing, kind: str) -> str:
+        """The name of this run's baseline. Pairs that a shorter run cut short are run again, on a new one."""
+        if kind not in self._rounds:
+            for number in count(1):
+                self._rounds[kind] = kind if number == 1 else f"{kind}, round {number}"
+                if not self._is_outgrown(standing, self._rounds[kind]):
+                    break
+        return self._rounds[kind]
+
+    def _is_outgrown(self, standing: Standing, name: str) -> bool:
+        baseline = _find_baseline(standing, name)
+        was_cut = any(trials.record(trial).get("cut_by") == "epochs" for trial in _on_baseline(standing, name))
+        if baseline is None or not was_cut:
+            return False
+        candidate = self._assessor.assess(self._space.nearest(self._space.values_of(baseline)))
+        return (self._affordable_epochs(standing, candidate) or math.inf) >= MIN_GROWTH * _max_epochs(baseline)
 
     def _repeats(self, standing: Standing) -> Iterator[Proposal | None]:
         for found in _best_first(standing):

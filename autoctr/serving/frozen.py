@@ -60,6 +60,15 @@ class FrozenConfig(Config):
         parts = dict.fromkeys(part for member in self.networks for part in member.architecture.parts)
         return " + ".join(["dnn", *parts])
 
+    def describe_networks(self) -> str:
+        text = "One network" if len(self.networks) == 1 else f"A blend of {len(self.networks)} networks"
+        numbers = dict.fromkeys(str(member.trial) for member in self.networks if member.trial is not None)
+        if numbers:
+            text += f" from trial{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}"
+        if self.is_refit:
+            text += ", refitted on the training and validation rows. The validation score is from before the refit"
+        return f"{text}."
+
 
 def library_versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in ("autoctr", "torch", "numpy")}

@@ -124,7 +124,7 @@ class Judge:
         return float(losses @ self.weights / self.weights.sum())
 
     def calibrated_logloss(self, logits: Tensor) -> float:
-        """After one Newton step towards `calibrate`, which is nearly enough for logits that were trained on log loss."""
+        """After one Newton step towards `calibrate`, which is nearly enough for logits trained on log loss."""
         features = torch.stack([logits.double(), torch.ones_like(self.labels)])
         weights, predicted = self.weights / self.weights.sum(), features[0].sigmoid()
         gradient = features @ (weights * (predicted - self.labels))

@@ -29,11 +29,10 @@ class Search:
     def __init__(self, dataset, auc_of=lambda design: 0.7, seconds=None, limits=Limits()):  # noqa: B008
         self.space, self.auc_of, self.trials = Space.load("default"), auc_of, []
         self._assessor = Assessor(self.space, dataset, limits)
-        self._budget = Budget.of(1000, seconds, 1, time.monotonic(), Clock())
-        self.resume()
+        self.resume(seconds)
 
-    def resume(self):
-        self.agenda = Agenda(self._assessor, 0, self._budget, n_workers=2)
+    def resume(self, seconds=None):
+        self.agenda = Agenda(self._assessor, 0, Budget.of(1000, seconds, 1, time.monotonic(), Clock()), n_workers=2)
 
     def run(self, next_proposal):
         proposals = []
@@ -45,6 +44,9 @@ class Search:
     def finish(self, proposal, **record):
         design, values = proposal.candidate.design, proposal.candidate.values
         influence = np.random.default_rng(len(self.trials)).normal(size=100) * ERROR / 10
+        if proposal.max_epochs is not None and proposal.max_epochs < design.recipe.max_epochs:
+            design = design.replace(recipe=design.recipe.replace(max_epochs=proposal.max_epochs))
+            record["cut_by"] = "epochs"
         record = proposal.record | {"member": design.content() | {"seed": proposal.seed}} | record
         trial = create_trial(
             value=self.auc_of(design),
@@ -93,7 +95,13 @@ def test_a_tight_budget_screens_every_part_on_the_same_fewer_rows(dataset):
     search = Search(dataset, seconds=0.1)
     paired = [proposal for proposal in search.run(search.agenda.next_required) if "baseline" in proposal.record]
     assert {proposal.record.get("part") for proposal in paired} == {None, *search.space.parts}
-    assert all(0 < proposal.max_epochs < 1 for proposal in paired if "part" not in proposal.record)
+    assert len({(proposal.record["baseline"], proposal.max_epochs) for proposal in paired}) == 2
+    assert all(0 < proposal.max_epochs < 1 for proposal in paired)
+    search.resume(seconds=0.1)
+    assert not search.run(search.agenda.next_required)
+    search.resume(seconds=1000)
+    again = [proposal for proposal in search.run(search.agenda.next_required) if "baseline" in proposal.record]
+    assert len(again) == len(paired) and all(proposal.max_epochs > 10 for proposal in again)
 
 
 def test_no_pair_breaks_a_limit(dataset):

@@ -142,3 +142,13 @@ def test_row_weights_steer_training_and_calibration(brief):
     weighted = autoctr.train(brief, rows, "weighted", weight="w", quiet=True).predict(rows).mean()
     assert plain == pytest.approx(rows["click"].mean(), abs=0.04)
     assert weighted == pytest.approx(np.average(rows["click"], weights=rows["w"]), abs=0.04)
+
+
+def test_deepfm_beats_the_dnn_on_labels_from_a_factorisation_machine():
+    rng, n_rows = np.random.default_rng(0), 20_000
+    ids = rng.integers(40, size=(n_rows, 10))
+    vectors = rng.normal(size=(10, 40, 3))[np.arange(10), ids]
+    products = (vectors.sum(1) ** 2 - (vectors**2).sum(1)).sum(1)
+    rows = pd.DataFrame(ids).add_suffix("_id").assign(click=rng.logistic(size=n_rows) < 2 * products / products.std())
+    dnn, deepfm = (autoctr.train(name, rows, name, quiet=True).config.scores["test"].auc for name in ("dnn", "deepfm"))
+    assert deepfm > dnn + 0.02

@@ -1,0 +1,106 @@
+"""The winner's choice and training, on a copy of a finished study and with made-up reports in place of workers."""
+
+from pathlib import Path
+
+import pytest
+
+import autoctr
+from autoctr.searching.final_stage import FinalStage
+from autoctr.searching.folds_stage import FoldsStage
+from autoctr.searching.jobs import Failure, RefitResult, Report
+from autoctr.searching.limits import Limits
+from autoctr.searching.lineup import MAX_NETWORKS, LineupChooser
+from autoctr.study import trials
+from autoctr.study.folder import StudyFolder
+from autoctr.study.results import restore_lost_weights
+from autoctr.study.standing import Standing
+from tests import helpers
+
+
+@pytest.fixture
+def folder(searched, study_copy):
+    return StudyFolder(study_copy)
+
+
+@pytest.fixture
+def standing(folder):
+    return Standing(trials.read(folder))
+
+
+def forget_the_winner(folder):
+    for file in [*folder.final.path.glob("network-*"), folder.final.path / "finished.yaml"]:
+        file.unlink()
+
+
+def chooser(folder, **limits):
+    return LineupChooser(folder, Limits(**limits), max_trials=None, n_workers=2)
+
+
+def test_without_time_for_refits_the_winner_blends_finalists_as_they_are(folder, standing):
+    forget_the_winner(folder)
+    members = chooser(folder).choose(standing, {}, seconds=0)
+    assert {member.trial for member in members} <= {trial.number for trial in standing.eligible_finalists}
+    assert not any(member.refit for member in members) and sum(m.share for m in members) == pytest.approx(1)
+
+
+def test_a_short_extension_keeps_the_earlier_winner(folder, standing):
+    for file in folder.final.path.glob("network-*"):  # so that none of its picks is ready at once
+        file.unlink()
+    assert tuple(chooser(folder).choose(standing, {}, seconds=0)) == folder.final.finished.networks
+
+
+def test_the_latency_limit_holds_for_all_networks_together(folder, standing):
+    forget_the_winner(folder)
+    unlimited = chooser(folder).choose(standing, {}, seconds=1e9)
+    latencies = {trial.number: trial.user_attrs["latency_ms"] for trial in standing.trials}
+    limit = sum(latencies[member.trial] for member in unlimited) / 2
+    limited = chooser(folder, max_latency=limit).choose(standing, {}, seconds=1e9)
+    assert len({member.refit.seed for member in unlimited}) == MAX_NETWORKS
+    assert 0 < sum(latencies[member.trial] for member in limited) <= limit
+
+
+def test_the_stage_goes_on_after_an_interruption_a_lost_worker_and_a_failure(folder, standing):
+    forget_the_winner(folder)
+    first = FinalStage(folder.final, chooser(folder))
+    first.begin(standing, {}, 1e9)
+    first.on_report(first.next_job().number, Report(result=RefitResult(b"kept")))
+    assert folder.final.finished is None
+
+    resumed, places = FinalStage(folder.final, chooser(folder)), []
+    resumed.begin(standing, {}, 0)
+    faults = [Failure("lost", may_pass=True), Failure("diverged")]
+    while job := resumed.next_job():
+        places.append(job.number)
+        resumed.on_report(job.number, Report(result=faults.pop(0) if faults else RefitResult(b"new")))
+    assert places == [*range(1, MAX_NETWORKS), 1]
+    networks = folder.final.finished.networks
+    assert [member.share for member in networks] == [1 / (MAX_NETWORKS - 1)] * (MAX_NETWORKS - 1)
+    assert folder.final.read_weights(networks[0]) == b"kept"
+
+
+def test_a_damaged_refit_is_named_and_trained_again(folder):
+    file = folder.final.weights(folder.final.finished.networks[0])
+    whole = file.read_bytes()
+    file.write_bytes(whole[:-1] + bytes([whole[-1] ^ 1]))
+    with pytest.raises(autoctr.UserError, match=r"network-.* is damaged"):
+        autoctr.open_study(folder.path).export("model")
+    restore_lost_weights(folder, lambda _: None)
+    assert file.read_bytes() == whole
+
+
+def test_folds_are_run_on_shuffled_rows_only_and_only_with_time(folder, standing):
+    for file in folder.final.path.glob("folds-*"):
+        file.write_bytes(b"damaged")
+    assert FoldsStage(folder, None).next_job(standing, seconds_left=0) is None
+    assert FoldsStage(folder, None).next_job(standing, seconds_left=1e9).number == standing.eligible[0].number
+    folder.manifest.replace(reading=folder.manifest.reading.replace(time="shown_at")).write(folder.path / "study.yaml")
+    assert FoldsStage(StudyFolder(folder.path), None).next_job(standing, seconds_left=1e9) is None
+
+
+def test_a_refitted_config_trains_on_other_rows_for_as_many_epochs():
+    config = helpers.ROOT / "tests/fixtures/format-2/model/config.yaml"
+    rows = Path(config.parents[1] / "clicks.csv").read_text().splitlines()
+    Path("fewer.csv").write_text("\n".join(rows[:451]))
+    new = autoctr.train(config, "fewer.csv", "model", quiet=True).config
+    (member,), sizes = new.networks, new.data.rows
+    assert member.refit.n_steps == pytest.approx(member.n_steps * (1 + sizes["valid"] / sizes["train"]), abs=1)
