@@ -1,7 +1,6 @@
 """Kills a search's driver and workers at random moments, and checks after each that nothing finished was lost."""
 
 import argparse
-import math
 import random
 import signal
 import subprocess
@@ -16,7 +15,6 @@ from optuna.trial import TrialState
 
 import autoctr
 from autoctr.files import scratch_folder
-from autoctr.searching.lineup import MAX_NETWORKS, TRIALS_PER_NETWORK
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results
@@ -135,8 +133,8 @@ def run(n_kills, n_final_kills, seed):
         witness.check()
         study = autoctr.open_study(witness.path)
         assert sorted(witness.finished) == list(range(n_trials)) == list(study.trials.index)
-        networks = study.export(scratch / "model").config.networks
-        assert len(networks) == min(math.ceil(n_trials / TRIALS_PER_NETWORK), MAX_NETWORKS), "a network was lost"
+        n_kept = len(list(witness.path.glob("final/network-*.safetensors")))
+        assert len(study.export(scratch / "model").config.networks) == n_kept > 1, "a refitted network was lost"
         study.export(scratch / "model", ensemble=True)
     return Counter(state.name.lower() for state, *_ in witness.finished.values()), n_landed
 

@@ -23,6 +23,7 @@ from autoctr.errors import Damaged, UserError
 Role = Literal["train", "valid", "test"]
 ENCODERS = "encoders"
 REFIT = "refit"  # the subfolder in which the validation rows count as training rows
+WAS_VALID = "was_valid"  # the array there that marks them
 
 
 class Provenance(Config):

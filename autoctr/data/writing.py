@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from autoctr.data.columns.schema import Schema
-from autoctr.data.dataset import ENCODERS, REFIT, judging_arrays
+from autoctr.data.dataset import ENCODERS, REFIT, WAS_VALID, judging_arrays
 from autoctr.data.encode import columns as column_encoders
 from autoctr.data.encode import combinations, rare_ids
 from autoctr.data.encode.catalog import Catalog
@@ -92,6 +92,8 @@ def _write(
 
     columns = tuple(chain.from_iterable(log.table.map(encode_column, enumerate(schema.features))))
     store({name: array[order] for name, array in judging_arrays(log).items()})
+    if len(train) > len(split.rows["train"]):
+        store({WAS_VALID: np.isin(order, split.rows["valid"])})
 
     statistics = []
     if choose is not None:

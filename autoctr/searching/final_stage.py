@@ -41,7 +41,8 @@ class FinalStage:
         if not self.lineup or not self._waiting:
             return None
         self.running.add(place := self._waiting.pop(0))
-        return RefitJob(place, self.lineup.networks[place].content())
+        member = self.lineup.networks[place]
+        return RefitJob(place, member.content(), self._standing.trials[member.trial or 0].values[0])
 
     def on_report(self, place: int, report: Report) -> bool:
         """Whether the job is over."""
@@ -62,7 +63,7 @@ class FinalStage:
         if failure.may_pass and self._n_lost_workers[place] <= MAX_LOST_WORKERS:
             self._waiting.append(place)
         else:
-            log.warning("One of the winner's networks is left out, as its training failed: %s", failure.reason)
+            log.warning("One of the winner's networks is left out: %s.", failure.reason)
             self._failed.add(place)
 
     def _finish_if_done(self) -> None:

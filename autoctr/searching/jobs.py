@@ -11,6 +11,7 @@ import ray
 
 from autoctr.data.cross_validation import N_FOLDS
 from autoctr.serving.frozen import Member
+from autoctr.serving.refit_check import falls_short
 from autoctr.training.feed import Store
 from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
 from autoctr.training.trainer import Trainer
@@ -161,13 +162,19 @@ class FoldsJob(Job):
 class RefitJob(Job):
     """One of the winner's networks, trained on the training and validation rows together."""
 
+    auc_before: float  # its trial's
+
     def run(self, stores: Stores) -> Iterator[Report]:
         member = Member.parse(self.member)
         assert member.refit
         design = member.design.with_batch_size_for(stores.trial.dataset.sizes["train"])
         trainer = Trainer(design, stores.refit, member.refit.seed, member.refit.n_steps)
         yield from _to_the_end(trainer)
-        yield Report(result=RefitResult(trainer.result().weights))
+        weights = trainer.result().weights
+        if falls_short(member, weights, stores.refit.dataset, self.auc_before):
+            yield Report(result=Failure("it fell short of its trial"))
+        else:
+            yield Report(result=RefitResult(weights))
 
 
 def _to_the_end(trainer: Trainer) -> Iterator[Report]:

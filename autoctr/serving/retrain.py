@@ -1,9 +1,11 @@
 """Training a frozen config or a preset on a click log, with no search."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -17,10 +19,20 @@ from autoctr.errors import UserError
 from autoctr.files import scratch_folder
 from autoctr.serving.folder import CONFIG, Source, check_output
 from autoctr.serving.frozen import FrozenConfig, Member, Refit
+from autoctr.serving.refit_check import falls_short
 from autoctr.training import devices
 from autoctr.training.feed import Store
+from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
 from autoctr.training.recipe import Design, presets
 from autoctr.training.trainer import Diverged, Trained, Trainer
+
+logger = logging.getLogger(__name__)
+
+
+class _Network(NamedTuple):
+    member: Member
+    weights: bytes
+    valid_logits: torch.Tensor  # from before any refit
 
 
 def train(
@@ -51,12 +63,14 @@ def train(
         refits = members[0].refit is not None
         encode(log, source.folder, split_seed, max(wanted, default=None), on_progress, with_refit=refits)
         results = _train_each(members, source, repeats, on_progress)
-        members = [member.replace(trial=None, n_steps=result.n_steps) for member, result in zip(members, results)]
-        weights = [result.weights for result in results]
+        networks = [
+            _Network(member.replace(trial=None, n_steps=result.n_steps), result.weights, result.logits)
+            for member, result in zip(members, results)
+        ]
         if refits:
-            members = members if repeats else [_with_refit_steps(member, provenance.rows) for member in members]
-            weights = [refit_member(member, source, on_progress) for member in members]
-        new = source.tested(source.freeze(members, [result.logits for result in results]), weights)
+            networks = _refitted(networks, source, repeats, on_progress)
+        members, weights, valid_logits = map(list, zip(*networks))
+        new = source.tested(source.freeze(members, valid_logits), weights)
         source.export(new, weights, output, with_onnx)
     return new
 
@@ -96,6 +110,24 @@ def _train_each(members: Sequence[Member], source: Source, repeats: bool, on_pro
         key: train_member(member, store, repeats, on_progress) for key, member in dict(zip(keys, members)).items()
     }
     return [trained[key] for key in keys]
+
+
+def _refitted(networks: list[_Network], source: Source, repeats: bool, on_progress: OnProgress) -> list[_Network]:
+    """Those whose refits hold up or, if none does, all of them as they were."""
+    dataset = source.dataset()
+    judge = Judge.of(dataset.arrays, dataset.rows("valid")[:MAX_COMPARED_ROWS])
+    kept = []
+    for member, _, valid_logits in networks:
+        member = member if repeats else _with_refit_steps(member, source.provenance.rows)
+        weights = refit_member(member, source, on_progress)
+        if falls_short(member, weights, source.dataset(refit=True), judge.auc(valid_logits[:MAX_COMPARED_ROWS])):
+            logger.warning("A network's refit is left out: it fell short of its first training.")
+        else:
+            kept.append(_Network(member, weights, valid_logits))
+    if not kept:
+        return [network._replace(member=network.member.replace(refit=None)) for network in networks]
+    scale = sum(network.member.share for network in networks) / sum(network.member.share for network in kept)
+    return [network._replace(member=network.member.replace(share=scale * network.member.share)) for network in kept]
 
 
 def _with_refit_steps(member: Member, rows: dict[str, int]) -> Member:

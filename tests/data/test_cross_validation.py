@@ -41,6 +41,7 @@ def test_the_refit_trains_on_the_validation_rows_and_owes_nothing_to_the_test_ro
     np.testing.assert_equal(*fitted)
     assert dataset.sizes == {"train": 1800, "valid": 0, "test": 300}
     countries = dataset.arrays["c1.id"]
+    assert len(set(countries[dataset.arrays["was_valid"]])) == 1 and dataset.arrays["was_valid"].sum() == 300
     assert UNSEEN not in countries[:1800] and set(countries[1800:]) == {UNSEEN}
 
 

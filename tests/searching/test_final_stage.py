@@ -104,3 +104,16 @@ def test_a_refitted_config_trains_on_other_rows_for_as_many_epochs():
     new = autoctr.train(config, "fewer.csv", "model", quiet=True).config
     (member,), sizes = new.networks, new.data.rows
     assert member.refit.n_steps == pytest.approx(member.n_steps * (1 + sizes["valid"] / sizes["train"]), abs=1)
+
+
+def test_a_refit_that_falls_short_is_left_out(searched, caplog):
+    best = autoctr.open_study(searched.study).winner
+    whole = best.networks[0].replace(share=0.5)
+    stunted = whole.replace(refit=whole.refit.replace(n_steps=1))
+    found = []
+    for networks in ((stunted, whole), (stunted,)):
+        best.replace(networks=networks).write(Path("config.yaml"))
+        found.append(autoctr.train("config.yaml", searched.data, "model", test=searched.test, quiet=True).config)
+    assert [(member.refit, member.share) for member in found[0].networks] == [(whole.refit, 1)]
+    assert not found[1].is_refit and "fell short" in caplog.text
+    assert all(config.scores["test"].auc > 0.75 for config in found)
