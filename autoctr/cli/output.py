@@ -151,9 +151,7 @@ def _evidence(summaries: "Summaries") -> None:
             for part, verdict, effect, interval in rows
         )
     )
-    if any(summary["verdict"] == "untested" for summary in summaries.values()):
-        say(findings.UNTESTED)
-    say("")
+    say(*findings.caveats(summaries), "")
 
 
 def _scores(config: "FrozenConfig") -> None:

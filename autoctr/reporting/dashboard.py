@@ -45,7 +45,7 @@ def annotate(results: Results, shared_url: str | None) -> None:
         drawn["effects"] = figures.effects(summaries).update_layout(title="The effect of each part (paired trials)")
         rows = [("Part", "Verdict", "Effect", "95% interval"), ("---",) * 4]
         rows += map(findings.cells, summaries, summaries.values())
-        note += ["## Evidence", "\n".join(f"| {' | '.join(row)} |" for row in rows)]
+        note += ["## Evidence", "\n".join(f"| {' | '.join(row)} |" for row in rows), *findings.caveats(summaries)]
 
     def write(database: optuna.storages.RDBStorage, name: str) -> None:
         study = optuna.load_study(study_name=name, storage=database)

@@ -7,7 +7,6 @@ from autoctr.study import evidence
 from autoctr.study.results import Results
 
 Summaries = dict[str, dict[str, Any]]  # by part: see `Evidence.summary`
-UNTESTED = "An untested part had no finished pair within the budget and the limits."
 
 
 def of_parts(results: Results) -> Summaries:
@@ -16,6 +15,16 @@ def of_parts(results: Results) -> Summaries:
     tested = sorted((e for e in found.values() if e.comparisons), key=lambda e: e.fairest.effect, reverse=True)
     untested = [e for e in found.values() if not e.comparisons]
     return {e.part: e.summary() for e in (*tested, *untested)}
+
+
+def caveats(summaries: Summaries) -> list[str]:
+    sentences = []
+    if any(summary["verdict"] == "untested" for summary in summaries.values()):
+        sentences.append("An untested part had no finished pair within the budget and the limits.")
+    not_shown_to_help = {part: s for part, s in summaries.items() if s["verdict"] in ("hurts", "no difference")}
+    if cut_short := [part for part, summary in not_shown_to_help.items() if summary["comparisons"][0]["cut_short"]]:
+        sentences.append(f"Cut short for time, so a longer search may find more in them: {', '.join(cut_short)}.")
+    return sentences
 
 
 def cells(part: str, summary: dict[str, Any]) -> tuple[str, str, str, str]:

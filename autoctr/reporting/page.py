@@ -64,7 +64,7 @@ def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
         "examined": results.best_single.number,
         "evidence": summaries,
         "cells": findings.cells,
-        "untested": findings.UNTESTED,
+        "caveats": findings.caveats(summaries),
         "plain_dnn": table.loc[table["operations"] == "dnn", "valid_auc"].max(),
         "seconds": table["seconds"].sum(),
         "seconds_saved": _seconds_saved(table),

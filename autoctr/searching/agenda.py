@@ -9,7 +9,7 @@ from autoctr.searching.budget import Budget
 from autoctr.searching.limits import Assessor
 from autoctr.searching.screening import Proposal, Screening
 from autoctr.study import evidence, trials
-from autoctr.study.standing import Standing
+from autoctr.study.standing import Standing, family_by_family
 from autoctr.study.trials import Record
 
 # Shares of a time budget. Small data needs far less, and leaves the rest to the sampler and the final stage.
@@ -17,6 +17,7 @@ STARTERS_SHARE = 0.2
 FIRST_ROUND_SHARE = 0.35
 SCREENING_SHARE = 0.45  # with the follow-up pairs
 MIN_SECONDS = 0.1
+N_TRAINED_IN_FULL = 2
 PATIENCE = 30  # sampled trials without a gain of one standard error
 
 
@@ -66,8 +67,8 @@ class Agenda:
         return None
 
     def _leader_in_full(self, standing: Standing) -> Proposal | None:
-        """The leader, if it was screened on fewer rows or in less time than it can use."""
-        for leader in standing.eligible[:1]:
+        """A leader that was screened on fewer rows, or in less time, than it can use."""
+        for leader in family_by_family(standing.eligible)[:N_TRAINED_IN_FULL]:
             if "cut_by" in trials.record(leader) and not _is_continued(leader, standing.trials):
                 return self._continuation(leader, Record(origin="in full", family=trials.family(leader)), None)
         return None

@@ -40,6 +40,7 @@ class TrialResult:
     n_steps: int  # to the best check
     rows_seen: int
     seconds_per_step: float
+    seconds_per_check: float
     is_out_of_time: bool
     has_converged: bool
     logits: np.ndarray  # of all validation rows
@@ -130,6 +131,7 @@ class TrialJob(Job):
             n_steps=trained.n_steps,
             rows_seen=trainer.n_steps * trainer.batch_size,
             seconds_per_step=trainer.seconds_per_step,
+            seconds_per_check=trainer.seconds_per_check,
             is_out_of_time=not trainer.done,
             has_converged=trainer.has_converged,
             logits=trained.logits.numpy(),

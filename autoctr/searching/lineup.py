@@ -47,11 +47,11 @@ class LineupChooser:
         self._n_train, self._n_all = rows["train"], rows["train"] + rows["valid"]
 
     def seconds_wanted(self, standing: Standing, most: float) -> float:
-        """The time to keep for the refits, or none if even `most` would be too little."""
+        """The time to keep for the refits. None is if `most` is too little, or the leader has yet to train in full."""
         likely = [trial for trial in standing.eligible if _can_be_refitted(trial)][:MAX_NETWORKS]
-        if not self._source.has_refit_rows or not likely:
+        if not self._source.has_refit_rows or not likely or _is_still_to_train_in_full(likely[0], standing):
             return 0
-        seconds = [self._refit_steps(trial, {}) * trials.record(trial)["seconds_per_step"] for trial in likely]
+        seconds = [_refit_seconds(trial, self._refit_steps(trial, {})) for trial in likely]
         if seconds[0] * math.ceil(MIN_REFITS / self._n_workers) > most:
             return 0
         return min(math.ceil(self._n_networks / self._n_workers) * sum(seconds) / len(seconds), most)
@@ -107,7 +107,7 @@ class LineupChooser:
             n_steps = self._refit_steps(trial, folds)
             member = member.replace(refit=Refit(seed=seed, n_steps=n_steps))
             if not self._folder.final.weights(member).exists():
-                loads[loads.index(min(loads))] += n_steps * trials.record(trial)["seconds_per_step"]
+                loads[loads.index(min(loads))] += _refit_seconds(trial, n_steps)
             if max(loads) > seconds:
                 break
             members.append(member)
@@ -147,6 +147,17 @@ class LineupChooser:
             with suppress(Damaged):
                 found[trial.number] = self._folder.valid_logits(trial.number)
         return found
+
+
+def _refit_seconds(trial: FrozenTrial, n_steps: int) -> float:
+    """Its steps, and about as long as two checks to read the rows and to score the validation rows."""
+    record = trials.record(trial)
+    return n_steps * record["seconds_per_step"] + 2 * record["seconds_per_check"]
+
+
+def _is_still_to_train_in_full(trial: FrozenTrial, standing: Standing) -> bool:
+    finishers = (later for later in standing.trials if trials.record(later).get("continues") == trial.number)
+    return "cut_by" in trials.record(trial) and not any(later.state.is_finished() for later in finishers)
 
 
 def _n_refits(members: Sequence[Member]) -> int:

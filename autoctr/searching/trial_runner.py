@@ -148,6 +148,7 @@ class TrialRunner:
             member=before["member"] | {"n_steps": result.n_steps, "n_threads": self._n_threads},
             influence=result.influence,
             seconds_per_step=result.seconds_per_step,
+            seconds_per_check=result.seconds_per_check,
         )
         if "continues" not in before:  # or its seconds would not cover its rows
             record["rows_seen"] = result.rows_seen

@@ -106,6 +106,7 @@ class Evidence:
             "effect": comparison.effect,
             "interval": list(self.interval_of(comparison)),
             "verdict": self.verdict_of(comparison),
+            "cut_short": any("cut_by" in trials.record(pair.with_part) for pair in comparison.pairs),
             "pairs": [[pair.with_part.number, pair.baseline.number] for pair in comparison.pairs],
         }
 

@@ -43,6 +43,7 @@ class Record(TypedDict, total=False):
     cut_by: Literal["deadline", "share", "epochs"]
     rows_seen: int
     seconds_per_step: float
+    seconds_per_check: float
     influence: list[float] | None  # see `Judge.influence_by_bucket`
 
 

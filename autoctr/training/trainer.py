@@ -64,6 +64,7 @@ class Trainer:
         self._norm_rows = self.feed.read(dataset.rows("train")[:n_norm_rows])
 
         self.n_steps = 0
+        self.seconds_per_check = 0.0
         self._step_seconds, self._n_steps_timed = 0.0, 0
         self.curve: list[float] = []  # the validation AUC at each check
         self._best: dict[str, Tensor] = {}
@@ -110,7 +111,9 @@ class Trainer:
         if self._n_steps_unaveraged:
             self.average(self._n_steps_unaveraged)
         if self._stops_early:
+            start = time.monotonic()
             self._keep_if_best()
+            self.seconds_per_check = time.monotonic() - start
 
     def step(self) -> None:
         self._run_step(next(self._batches))
