@@ -15,7 +15,8 @@ from autoctr.study.trials import Record
 # Shares of a time budget. Small data needs far less, and leaves the rest to the sampler and the final stage.
 STARTERS_SHARE = 0.2
 FIRST_ROUND_SHARE = 0.35
-SCREENING_SHARE = 0.45  # with the follow-up pairs
+EXPLORING_SHARE = 0.45  # of all pairs, after which only seeds are added
+REPEATING_SHARE = 0.6
 MIN_SECONDS = 0.1
 N_TRAINED_IN_FULL = 2
 PATIENCE = 30  # sampled trials without a gain of one standard error
@@ -42,8 +43,10 @@ class Agenda:
         paired = (trial for trial in standing.trials if "baseline" in trials.record(trial))
         seconds = sum(trial.user_attrs.get("seconds", 0) for trial in paired)
         # Over all runs, so that a longer study may screen more.
-        allowed = SCREENING_SHARE * (self._budget.earlier_seconds + self._budget.seconds) * self._n_workers
-        return self._screening.follow_up(standing) if seconds < allowed else None
+        share = seconds / ((self._budget.earlier_seconds + self._budget.seconds) * self._n_workers)
+        if share < REPEATING_SHARE and (repeat := self._screening.another_seed(standing)):
+            return repeat
+        return self._screening.another_comparison(standing) if share < EXPLORING_SHARE else None
 
     def _starter(self, standing: Standing) -> Proposal | None:
         tried = {trials.record(trial)["origin"] for trial in standing.trials} | self._duplicate_starters

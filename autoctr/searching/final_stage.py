@@ -19,6 +19,7 @@ class FinalStage:
         self._folder, self._chooser = folder, chooser
         self.lineup: Lineup | None = None  # once the stage has begun
         self.running: set[int] = set()  # places in the lineup
+        self._standing = Standing([])
         self._waiting: list[int] = []
         self._failed: set[int] = set()
         self._n_lost_workers: Counter[int] = Counter()

@@ -93,31 +93,35 @@ class TrialJob(Job):
     def run(self, stores: Stores) -> Iterator[Report]:
         reported_at = checked_at = saved_at = time.monotonic()
         deadline = reported_at + self.max_seconds
+        trainer = self._trainer(stores)
+        while True:
+            has_checked = trainer.advance(min(reported_at + REPORT_SECONDS, deadline))
+            now = time.monotonic()
+            if trainer.done:
+                break
+            if has_checked:
+                next_check_at, checked_at = now + (now - checked_at), now
+                if next_check_at > deadline:  # only from a whole check can a later run go on exactly
+                    checkpoint = trainer.checkpoint()
+                    yield Report(trainer.curve, checkpoint, self._result(trainer))
+                    return
+            elif now > deadline:
+                trainer.check()
+                break
+            if has_checked and now > saved_at + self.checkpoint_seconds:
+                yield Report(trainer.curve, trainer.checkpoint())
+                reported_at = saved_at = time.monotonic()
+            elif now > reported_at + REPORT_SECONDS or (has_checked and len(trainer.curve) in self.pauses):
+                yield Report(trainer.curve)
+                reported_at = time.monotonic()
+        yield Report(trainer.curve, result=self._result(trainer))
+
+    def _trainer(self, stores: Stores) -> Trainer:
         member = Member.parse(self.member)
         trainer = Trainer(member.design, stores.trial, member.seed)
         if self.checkpoint is not None:
             trainer.restore(ray.get(self.checkpoint))
-        checkpoint = None
-        while not trainer.done:
-            has_checked = trainer.advance(min(reported_at + REPORT_SECONDS, deadline))
-            now, checkpoint = time.monotonic(), None
-            if trainer.done:
-                break
-            if has_checked:
-                # Only from a whole check can a later run go on exactly as this one would have.
-                is_last_in_time = now + (now - checked_at) > deadline
-                checked_at = now
-                if is_last_in_time or now > saved_at + self.checkpoint_seconds:
-                    checkpoint, saved_at = trainer.checkpoint(), now
-                if is_last_in_time:
-                    break
-            elif now > deadline:
-                trainer.check()
-                break
-            if checkpoint or now > reported_at + REPORT_SECONDS or (has_checked and len(trainer.curve) in self.pauses):
-                yield Report(trainer.curve, checkpoint)
-                reported_at = time.monotonic()
-        yield Report(trainer.curve, checkpoint, self._result(trainer))
+        return trainer
 
     def _result(self, trainer: Trainer) -> TrialResult:
         dataset, trained = trainer.feed.store.dataset, trainer.result()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from random import Random
 
 from optuna.trial import FrozenTrial
@@ -58,12 +58,20 @@ class Screening:
                     return proposal
         return None
 
-    def follow_up(self, standing: Standing) -> Proposal | None:
-        """More seeds where they may change a verdict, then a leader's unproven parts, then other settings."""
-        for proposals in (self._repeats, self._pairs_on_leader, self._other_settings):
-            if proposal := next(filter(None, proposals(standing)), None):
-                return proposal
+    def another_seed(self, standing: Standing) -> Proposal | None:
+        """For a comparison whose verdict it may change. The baseline goes first, unless another part has had it run."""
+        for found in _best_first(standing):
+            first = found.fairest.pairs[0]
+            name = trials.record(first.baseline)["baseline"]
+            n_started = sum(trial.params == first.with_part.params for trial in _on_baseline(standing, name))
+            if n_started == len(found.fairest.pairs) < _wanted_repeats(found):
+                has_baseline = _find_baseline(standing, name, n_started) is not None
+                return self._repeated(first.with_part if has_baseline else first.baseline, n_started)
         return None
+
+    def another_comparison(self, standing: Standing) -> Proposal | None:
+        proposals = chain(self._pairs_on_leader(standing), self._other_settings(standing))
+        return next(filter(None, proposals), None)
 
     def _current_round(self, standing: Standing, kind: str) -> str:
         """The name of this run's baseline. Pairs that a shorter run cut short are run again, on a new one."""
@@ -81,15 +89,6 @@ class Screening:
             return False
         candidate = self._assessor.assess(self._space.nearest(self._space.values_of(baseline)))
         return (self._affordable_epochs(standing, candidate) or math.inf) >= MIN_GROWTH * _max_epochs(baseline)
-
-    def _repeats(self, standing: Standing) -> Iterator[Proposal | None]:
-        for found in _best_first(standing):
-            first = found.fairest.trial
-            record = trials.record(first)
-            n_started = sum(trial.params == first.params for trial in _on_baseline(standing, record["baseline"]))
-            if n_started == len(found.fairest.pairs) < _wanted_repeats(found):
-                has_twin = _find_baseline(standing, record["baseline"], n_started)
-                yield self._repeated(first if has_twin else found.fairest.pairs[0].baseline, n_started)
 
     def _pairs_on_leader(self, standing: Standing) -> Iterator[Proposal | None]:
         """Tuning may have found the recipe that a part needs."""

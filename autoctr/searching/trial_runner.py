@@ -190,7 +190,11 @@ class TrialRunner:
     def _drop_checkpoints(self, number: int) -> None:
         """A trial that the deadline cut short keeps its checkpoint, for the trial that will finish it."""
         record = trials.record(self._log[number])
-        if record.get("cut_by") != "deadline":
-            remove(self._folder.checkpoint(number))
+        own = self._folder.checkpoint(number)
         if "continues" in record:
-            remove(self._folder.checkpoint(record["continues"]))
+            inherited = self._folder.checkpoint(record["continues"])
+            if inherited.exists() and not own.exists():
+                inherited.replace(own)
+            remove(inherited)
+        if record.get("cut_by") != "deadline":
+            remove(own)
