@@ -22,8 +22,8 @@ BY_HAND = {  # the best that were found by trying designs on other seeds of each
           {learning_rate: 0.005, embedding_l2: 500, dense_l2: 100, value_dropout: 0.3, averaging: 4, patience: 12}
     """,
     "third_order": """
-        architecture: {d_embedding: 8, embedding_norm: true, dnn: {width: 64, dropout: 0.2}, operations: {cin: {}}}
-        recipe: {learning_rate: 0.004, embedding_l2: 600, value_dropout: 0.3, averaging: 4, patience: 20}
+        architecture: {d_embedding: 8, dnn: {width: 64, dropout: 0.2}, operations: {cin: {}}}
+        recipe: {learning_rate: 0.007, embedding_l2: 40, value_dropout: 0.3, averaging: 4, patience: 20}
     """,
 }
 

@@ -88,9 +88,13 @@ starters:
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 1, width: 256, dropout: 0.5}}
     recipe: {learning_rate: 0.001, embedding_l2: 3000, dense_l2: 30, value_dropout: 50, averaging: 6}
 
-# Each part is tried on the best starter and on these. Parts that multiply embeddings need them plain and normalised, and
-# may sit on a plateau for several epochs before they take off.
+# Each part is tried on the best starter and on these. Parts that multiply embeddings need them plain, and may
+# sit on a plateau for several epochs before they take off.
 baselines:
   - encoding: {min_count: 2, n_bins: 32}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 64, dropout: 0.2}}
     recipe: {learning_rate: 0.004, embedding_l2: 600, value_dropout: 0.3, averaging: 4, patience: 12}
+  # A baseline that names parts is for those alone. CIN finds third-order effects far more often without the norm.
+  - encoding: {min_count: 2, n_bins: 32}
+    architecture: {d_embedding: 8, dnn: {depth: 2, width: 64, dropout: 0.2}, operations: {cin: {}}}
+    recipe: {learning_rate: 0.007, embedding_l2: 40, value_dropout: 0.3, averaging: 4, patience: 12}

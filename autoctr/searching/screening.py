@@ -37,23 +37,27 @@ class Screening:
 
     def __init__(self, assessor: Assessor, seed: int, seconds: float) -> None:
         self._assessor, self._space, self._seed, self._seconds = assessor, assessor.space, seed, seconds
+        self._parts_on = {BEST_STARTER: self._space.parts}
+        for number, baseline in enumerate(self._space.baselines, 1):
+            self._parts_on[f"baseline {number}"] = self._space.parts_for(baseline)
         self._rounds: dict[str, str] = {}
         self._considered: set[tuple[str, str, str]] = set()
 
     def first_round(self, standing: Standing, starters_are_done: bool) -> Proposal | None:
         """Each part on the best starter, and on the space's own baselines, which suit some parts better."""
-        wishes = {f"baseline {index + 1}": wish for index, wish in enumerate(self._space.baselines)}
+        wishes = {f"baseline {number}": wish for number, wish in enumerate(self._space.baselines, 1)}
         if starters_are_done and standing.ranked:
             wishes = {BEST_STARTER: self._space.values_of(standing.ranked[0])} | wishes
-        if not self._space.parts:
-            return None
         for kind, wish in wishes.items():
+            parts = self._parts_on[kind]
+            if not parts:
+                continue
             name = self._current_round(standing, kind)
             baseline = _find_baseline(standing, name)
             if baseline is None:
                 family = trials.family(standing.ranked[0]) if kind == BEST_STARTER else None
-                return self._new_baseline(standing, name, wish, family)
-            for part in self._space.parts:
+                return self._new_baseline(standing, name, wish, family, parts)
+            for part in parts:
                 if proposal := self._new_pair(standing, baseline, part, self._space.default_settings(part)):
                     return proposal
         return None
@@ -78,17 +82,18 @@ class Screening:
         if kind not in self._rounds:
             for number in count(1):
                 self._rounds[kind] = kind if number == 1 else f"{kind}, round {number}"
-                if not self._is_outgrown(standing, self._rounds[kind]):
+                if not self._is_outgrown(standing, self._rounds[kind], self._parts_on[kind]):
                     break
         return self._rounds[kind]
 
-    def _is_outgrown(self, standing: Standing, name: str) -> bool:
+    def _is_outgrown(self, standing: Standing, name: str, parts: Sequence[str]) -> bool:
         baseline = _find_baseline(standing, name)
         was_cut = any(trials.record(trial).get("cut_by") == "epochs" for trial in _on_baseline(standing, name))
         if baseline is None or not was_cut:
             return False
         candidate = self._assessor.assess(self._space.nearest(self._space.values_of(baseline)))
-        return (self._affordable_epochs(standing, candidate) or math.inf) >= MIN_GROWTH * _max_epochs(baseline)
+        n_epochs = self._affordable_epochs(standing, candidate, parts) or math.inf
+        return n_epochs >= MIN_GROWTH * _max_epochs(baseline)
 
     def _pairs_on_leader(self, standing: Standing) -> Iterator[Proposal | None]:
         """Tuning may have found the recipe that a part needs."""
@@ -100,7 +105,7 @@ class Screening:
         name, values = f"trial {leader.number}", self._space.values_of(leader)
         baseline = _find_baseline(standing, name)
         if baseline is None:
-            yield self._new_baseline(standing, name, values, trials.family(leader))
+            yield self._new_baseline(standing, name, values, trials.family(leader), self._space.parts)
             return
         for part in trials.parts(leader):
             if part in self._space.parts:
@@ -111,13 +116,15 @@ class Screening:
             for settings in self._space.other_settings(found.part):
                 yield self._new_pair(standing, found.fairest.pairs[0].baseline, found.part, settings)
 
-    def _new_baseline(self, standing: Standing, name: str, wish: Values, family: int | None) -> Proposal:
+    def _new_baseline(
+        self, standing: Standing, name: str, wish: Values, family: int | None, parts: Sequence[str]
+    ) -> Proposal:
         choose = self._space.without(self._space.parts, self._space.nearest(wish))
         candidate = self._assessor.cut_down(choose, Random(self._seed))
         record = Record(origin="baseline", baseline=name, repeat=0)
         if family is not None:
             record["family"] = family
-        return Proposal(candidate, record, self._seed_of(record), self._affordable_epochs(standing, candidate))
+        return Proposal(candidate, record, self._seed_of(record), self._affordable_epochs(standing, candidate, parts))
 
     def _new_pair(self, standing: Standing, baseline: FrozenTrial, part: str, settings: Values) -> Proposal | None:
         """None if it has been tried, or would break a limit even at its smallest."""
@@ -143,15 +150,16 @@ class Screening:
     def _seed_of(self, record: Record) -> int:
         return Random(f"{self._seed} {record['baseline']} {record['repeat']}").randrange(2**31)
 
-    def _affordable_epochs(self, standing: Standing, baseline: Candidate) -> float | None:
+    def _affordable_epochs(self, standing: Standing, baseline: Candidate, parts: Sequence[str]) -> float | None:
         """As many as let all the pairs on this baseline end within their time. Under 1, they see fewer rows."""
         if self._seconds == math.inf:
             return None
-        wishes = (baseline.values | self._space.default_settings(part) for part in self._space.parts)
+        wishes = (baseline.values | self._space.default_settings(part) for part in parts)
         candidates = [baseline, *(self._assessor.assess(self._space.nearest(wish)) for wish in wishes)]
         cost = sum(candidate.cost for candidate in candidates if not candidate.fault)
         seconds_per_epoch = cost * self._assessor.n_rows * _real_per_estimated_second(standing.trials)
-        n_epochs = self._seconds / (1 + len(self._space.baselines)) / seconds_per_epoch
+        share = (1 + len(parts)) / sum(1 + len(own) for own in self._parts_on.values())  # of the first round's trials
+        n_epochs = share * self._seconds / seconds_per_epoch
         return min(float(f"{n_epochs:.2g}"), baseline.design.recipe.max_epochs)
 
 

@@ -75,6 +75,11 @@ class Space:
         choose_off = self.nearest(off)
         return lambda key, distribution: (choose_off if key in off else choose)(key, distribution)
 
+    def parts_for(self, baseline: Values) -> list[str]:
+        """The parts to try on one of the baselines: those that it names, or else all."""
+        named = searched_parts({key: [False, True] for key, on in baseline.items() if key.endswith(".enabled") and on})
+        return [part for part in self.parts if part in named or not named]
+
     def settings_among(self, values: Values, part: str) -> Values:
         return {key: value for key, value in values.items() if key.rpartition(".")[0] == _prefix(part)}
 

@@ -63,7 +63,7 @@ def test_every_part_is_paired_on_every_baseline_and_then_with_its_other_settings
     required = search.run(search.agenda.next_required)
     assert required[0].record["origin"] == "starter 1" and all(p.max_epochs is None for p in required[:6])
     n_pairs = Counter(proposal.record["part"] for proposal in required if "part" in proposal.record)
-    assert n_pairs == dict.fromkeys(search.space.parts, 1 + len(search.space.baselines))
+    assert n_pairs == dict.fromkeys(search.space.parts, 2) | {"cin": 3}  # the second baseline is for CIN alone
     search.run(search.agenda.next_follow_up)
     tried = {
         part: [trials.parts(c.trial)[part] for c in e.comparisons]
@@ -95,7 +95,7 @@ def test_a_tight_budget_screens_every_part_on_the_same_fewer_rows(dataset):
     search = Search(dataset, seconds=0.1)
     paired = [proposal for proposal in search.run(search.agenda.next_required) if "baseline" in proposal.record]
     assert {proposal.record.get("part") for proposal in paired} == {None, *search.space.parts}
-    assert len({(proposal.record["baseline"], proposal.max_epochs) for proposal in paired}) == 2
+    assert len({(proposal.record["baseline"], proposal.max_epochs) for proposal in paired}) == 3
     assert all(0 < proposal.max_epochs < 1 for proposal in paired)
     search.resume(seconds=0.1)
     assert not search.run(search.agenda.next_required)

@@ -11,6 +11,9 @@ from autoctr.model.layers import join
 from autoctr.model.operations.base import Operation
 
 PRODUCTS_AT_ONCE = 1024  # for each row
+# A product of three small embeddings is tiny. From PyTorch's usual start, the DNN takes the embeddings over first.
+WEIGHT_GAIN = 3
+UNNORMALISED_WEIGHT = 0.3
 
 
 class CINSettings(Config):
@@ -24,10 +27,15 @@ class CIN(Operation):
     def __init__(self, settings: CINSettings, n_fields: int, d: int) -> None:
         super().__init__(settings, n_fields, d)
         self.d_out = settings.depth * settings.n_maps
-        self.layers: Any = nn.ModuleList(
-            nn.Linear(n_in * n_fields, settings.n_maps, bias=False)
-            for n_in in [n_fields] + [settings.n_maps] * (settings.depth - 1)
-        )
+        n_inputs = [n_fields] + [settings.n_maps] * (settings.depth - 1)
+        layers = [nn.Linear(n_in * n_fields, settings.n_maps, bias=False) for n_in in n_inputs]
+        for layer in layers:
+            layer.weight.data *= WEIGHT_GAIN
+        self.layers: Any = nn.ModuleList(layers)
+
+    def initial_weight(self, has_normalised_fields: bool) -> float:
+        """Products of normalised fields are large from the start, and would drown the logit in noise."""
+        return 0.0 if has_normalised_fields else UNNORMALISED_WEIGHT
 
     def forward(self, fields: Tensor) -> Tensor:
         *inner, last = self.layers
