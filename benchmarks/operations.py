@@ -1,6 +1,7 @@
 """Whether a search finds the operation that planted labels need, and nothing where they need none."""
 
 import argparse
+from pathlib import Path
 
 import yaml
 
@@ -28,11 +29,11 @@ BY_HAND = {  # the best that were found by trying designs on other seeds of each
 }
 
 
-def compare(rule, seed, n_rows, flags, scratch):
+def compare(rule, seed, n_rows, flags, study, scratch):
     planted.log(rule, n_rows, seed).to_csv(data := scratch / "rows.csv", index=False)
     (config := scratch / "by_hand.yaml").write_text(yaml.safe_dump(yaml.safe_load(BY_HAND[rule])))
     by_hand = autoctr.train(config, data, scratch / "model", quiet=True).config.scores["test"].auc
-    found = common.autoctr("search", "--dataset", data, "--study", scratch / "study", *flags)
+    found = common.autoctr("search", "--dataset", data, "--study", study, *flags)
     verdicts = {part: summary["verdict"] for part, summary in found["evidence"].items()}
     common.row(
         rule.replace("_", " "),
@@ -50,9 +51,12 @@ if __name__ == "__main__":
     parser.add_argument("--rules", nargs="+", choices=list(planted.RULES), default=list(planted.RULES))
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--keep", type=Path, help="an existing folder for the studies")
     arguments, flags = parser.parse_known_args()
     common.header("Labels", "Seed", "By hand", "Winner", "Its parts", "The fitting operation", "All that help")
     for seed in arguments.seeds:
         for rule in arguments.rules:
             with scratch_folder() as scratch:
-                compare(rule, seed, arguments.rows, flags, scratch)
+                study = (arguments.keep or scratch) / f"{rule}-{seed}"
+                assert not study.exists(), f"{study} would be extended"
+                compare(rule, seed, arguments.rows, flags, study, scratch)
