@@ -23,7 +23,7 @@ from autoctr.study.results import keep_best_current
 from autoctr.study.standing import Standing
 
 MAX_REFIT_SHARE = 0.25  # of a time budget
-MAX_OVERRUN_SHARE = 0.02  # so that the winner loses no network to a rough estimate of their time
+MAX_OVERRUN_SHARE = 0.05  # so that the winner loses no network to a rough estimate of their time
 GRACE_SECONDS = 120  # past the deadline, for the running jobs to end
 SHOW_SECONDS, SAVE_SECONDS = 0.5, 3
 
@@ -58,7 +58,7 @@ class SearchPlanner:
             job = self._next_search_job(standing, self._budget.seconds_left - refit_seconds)
             if job or self._trials.running or self._folds.running or not standing.ranked:
                 return job
-            seconds = max(self._budget.seconds_left, refit_seconds) + MAX_OVERRUN_SHARE * self._budget.seconds
+            seconds = self._budget.seconds_left + MAX_OVERRUN_SHARE * self._budget.seconds
             self._final.begin(standing, self._folds.scores, seconds)
         return self._final.next_job()
 

@@ -1,15 +1,20 @@
 """The winner's choice and training, on a copy of a finished study and with made-up reports in place of workers."""
 
+import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import autoctr
+from autoctr.searching.budget import Budget
 from autoctr.searching.final_stage import FinalStage
 from autoctr.searching.folds_stage import FoldsStage
 from autoctr.searching.jobs import Failure, RefitResult, Report
-from autoctr.searching.limits import Limits
+from autoctr.searching.limits import Assessor, Limits
 from autoctr.searching.lineup import MAX_NETWORKS, LineupChooser
+from autoctr.searching.planner import SearchPlanner
+from autoctr.searching.space import Space
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import restore_lost_weights
@@ -41,6 +46,17 @@ def test_without_time_for_refits_the_winner_blends_finalists_as_they_are(folder,
     members = chooser(folder).choose(standing, {}, seconds=0)
     assert {member.trial for member in members} <= {trial.number for trial in standing.eligible_finalists}
     assert not any(member.refit for member in members) and sum(m.share for m in members) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("seconds_used", "refits"), [(10_010, True), (10_600, False)])
+def test_refits_may_end_only_a_little_past_the_budget(folder, seconds_used, refits):
+    forget_the_winner(folder)
+    budget = Budget(trials=None, seconds=10_000, started=time.monotonic() - seconds_used)
+    assessor = Assessor(Space.load("default"), folder.source.dataset(), Limits())
+    with closing(trials.TrialLog(folder)) as log:
+        planner = SearchPlanner(folder, log, assessor, budget, 2, 1, lambda: False, lambda _: None)
+        assert (planner.next_job() is not None) == refits
+    assert (folder.final.finished is None) == refits
 
 
 def test_a_short_extension_keeps_the_earlier_winner(folder, standing):
