@@ -1,7 +1,6 @@
-"""The NON, DCN and FGCNN papers' claims, and two of autoctr's own shortcuts, each as a change to one fixed design."""
+"""The NON, DCN and FGCNN papers' claims, and autoctr's touched-row updates, each as a change to one fixed design."""
 
 import argparse
-import os
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -33,7 +32,6 @@ VARIANTS = {  # the architecture's changes, and the auxiliary losses' weight
     "DNN + FGCNN": ({"fgcnn": {}}, 0),
     "DNN + FGCNN, no recombination": ({"fgcnn": {"recombination_depth": 0}}, 0),
     "DNN, touched rows only": ({}, 0),
-    "DNN, float32 only": ({}, 0),
 }
 
 
@@ -43,7 +41,6 @@ def curve(dataset, name, regime, seed):
     recipe = RECIPE | {"auxiliary_weight": weight, "embedding_l2": l2}
     design = Design.parse({"architecture": BASE | changes | {"embedding_norm": norm}, "recipe": recipe})
     devices.tune_memory()
-    os.environ["AUTOCTR_PRECISION"] = "float32" if "float32" in name else ""
     with devices.cpu_settings(1), patch.object(optimiser, "sweeps_table", lambda *_: "touched" not in name):
         return [auc for _, auc in learning_curve(design, Store(dataset, devices.best()), seed)]
 

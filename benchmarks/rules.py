@@ -5,6 +5,7 @@ Every run starts from a finished study's starters and first pairs, and samples t
 
 import argparse
 import math
+import os
 import shutil
 import statistics
 import time
@@ -35,13 +36,14 @@ from autoctr.training import devices
 from autoctr.training.feed import Store
 from benchmarks import common
 
+# A trial must not find the checkpoint of the one that had its number, which would also start a default Ray.
+OF_LATER_TRIALS = ("study.db*", "checkpoints", "final", "best.yaml")
 ALL_RULES = "Nothing"
 ALL_SETTINGS = 1000
 TAKEN_OUT = {
     ALL_RULES: nullcontext,
     "Pruning": lambda: patch.object(pruner.ClimbAwarePruner, "prune", lambda *_: False),
     "Sparing slow starters": lambda: patch.object(pruner, "ClimbAwarePruner", lambda: MedianPruner(pruner.N_LEADERS)),
-    "The pruner's slack": lambda: patch.object(pruner, "SLACK", 0),
     "Cutting costly designs down": lambda: patch.object(sampler, "COST_MARGIN", math.inf),
     "Families": lambda: patch.object(sampler, "N_FAMILIES", 1),
     "Passing over hopeless families": lambda: patch.object(sampler, "HOPELESS_LAG", math.inf),
@@ -60,7 +62,7 @@ def sampled(study, rule, seed, seconds):
     with scratch_folder() as scratch, TAKEN_OUT[rule](), devices.cpu_settings(1):
         first_trials = list(takewhile(is_not_sampled, trials.read(StudyFolder(study))))
         folder = StudyFolder(scratch / "study")
-        shutil.copytree(study, folder.path, ignore=shutil.ignore_patterns("study.db*", "final", "best.yaml"))
+        shutil.copytree(study, folder.path, ignore=shutil.ignore_patterns(*OF_LATER_TRIALS))
         dataset = folder.source.dataset().without_test()
         assessor = Assessor(Space.load("default"), dataset, Limits())
         proposer = sampler.LeaderSampler(assessor, seed)
@@ -96,6 +98,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--seconds", type=int, default=60)
     arguments = parser.parse_args()
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # for the pool: Ray's defaults contact outside addresses
     cases = list(product(arguments.studies, range(arguments.seeds)))
     common.header("Taken out", "Trials", "Change in the best trial's AUC", "Change in the blend's AUC")
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:

@@ -8,11 +8,10 @@ from autoctr.study import trials
 RUNGS = (2, 4, 6, 9, 14, 20, 30, 45, 70, 100, 150)  # the checks at which a trial may be pruned
 N_LEADERS = 3
 OPTIMISM = 1.5  # a trial is expected to gain at most this many times what the last half of its training gave
-SLACK = 0.08  # of the climb that a leader still had before it
 
 
 class ClimbAwarePruner(optuna.pruners.BasePruner):
-    """A trial is spared if it is about where a leader was at the same check, or is climbing fast enough to lead."""
+    """A trial is spared if it is as far as a leader was at the same check, or is climbing fast enough to lead."""
 
     def __init__(self) -> None:
         self._median = optuna.pruners.MedianPruner(N_LEADERS)
@@ -23,9 +22,7 @@ class ClimbAwarePruner(optuna.pruners.BasePruner):
             return False
         finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
         leaders = sorted(finished, key=trials.best_auc)[-N_LEADERS:]
-        for leader in leaders:
-            then = max(trials.curve(leader)[: len(curve)])
-            if max(curve) >= then - SLACK * (trials.best_auc(leader) - then):
-                return False
+        if any(max(curve) >= max(trials.curve(leader)[: len(curve)]) for leader in leaders):
+            return False
         climb = max(curve[-1] - curve[len(curve) // 2 - 1], 0)
         return curve[-1] + OPTIMISM * climb < trials.best_auc(leaders[0])
