@@ -48,17 +48,23 @@ def impressions(n_rows=200_000, seed=0):
     return rows.assign(click=rng.random(n_rows) < 1 / (1 + np.exp(-logits)))
 
 
+def totals(rows):
+    return rows.groupby(["ad", "site", "is_mobile"])["click"].agg(impressions="size", clicks="sum").reset_index()
+
+
 SINGLE = impressions()
-TOTALS = SINGLE.groupby(["ad", "site", "is_mobile"])["click"].agg(impressions="size", clicks="sum").reset_index()
+TOTALS = totals(SINGLE)
 
 
 def test_counts_train_and_are_judged_as_their_impressions():
-    model = autoctr.train("dnn", TOTALS[["ad", "site", "impressions", "clicks", "is_mobile"]], "model", quiet=True)
+    columns = ["ad", "site", "impressions", "clicks", "is_mobile"]
+    valid = totals(impressions(seed=1))[columns]  # a tenth of the totals would calibrate only to within some 5%
+    model = autoctr.train("dnn", TOTALS[columns], "model", valid=valid, quiet=True)
     assert list(model.config.reading.features) == ["ad", "site", "is_mobile"]
     predicted, scores = model.predict(SINGLE), model.evaluate(TOTALS).scores
     assert scores.auc == pytest.approx(roc_auc_score(SINGLE["click"], predicted), abs=1e-4) and scores.auc > 0.73
     assert scores.logloss == pytest.approx(log_loss(SINGLE["click"], predicted), abs=1e-5)
-    assert predicted.mean() == pytest.approx(SINGLE["click"].mean(), rel=0.05)
+    assert predicted.mean() == pytest.approx(SINGLE["click"].mean(), rel=0.03)
     assert model.evaluate(SINGLE.rename(columns={"click": "clicks"})).scores.auc == pytest.approx(scores.auc, abs=1e-4)
 
 

@@ -22,7 +22,8 @@ def run_onnx(codes):
 @pytest.mark.parametrize("name", [*presets(), *range(4)])
 def test_onnx_runtime_matches_pytorch(name):
     design = Design.read(presets()[name]) if name in presets() else random_design(name)
-    design.replace(recipe=design.recipe.replace(max_epochs=1, embedding_l2=0, dense_l2=0)).write(Path("config.yaml"))
+    recipe = design.recipe.replace(max_epochs=4, learning_rate=0.003, embedding_l2=0, dense_l2=0)
+    design.replace(recipe=recipe).write(Path("config.yaml"))
     model = autoctr.train("config.yaml", ROWS, "model", onnx=True, quiet=True)
     assert model.predict(NEW).std() > 1e-4
     for rows in (NEW[:1], NEW):
