@@ -34,11 +34,11 @@ def trained(design, store, checkpoint=None):
     return trainer, checkpoint
 
 
-def agrees(name, design, dataset, memory_share=1.0):
-    """Prints one row. With no share of the GPU's memory, the rows are streamed."""
+def agrees(name, design, dataset, room=None):
+    """Prints one row. With no room on the GPU, the rows are streamed."""
     valid = dataset.rows("valid")
     judge = Judge.of(dataset.arrays, valid)
-    gpu_store = Store(dataset, devices.best(), memory_share)
+    gpu_store = Store(dataset, devices.best(), room)
     on_cpu, _ = trained(design, Store(dataset, torch.device("cpu")))
     on_gpu, checkpoint = trained(design, gpu_store)
     resumed, _ = trained(design, gpu_store, checkpoint)
@@ -67,6 +67,6 @@ def check(scratch):
     designs = [random_design(seed) for seed in range(N_DESIGNS)]
     with devices.cpu_settings(min(torch.get_num_threads(), MAX_THREADS)):
         verdicts = [agrees(design.architecture.summary(), design, small) for design in designs]
-        verdicts.append(agrees("The first, streamed", designs[0], small, memory_share=0))
+        verdicts.append(agrees("The first, streamed", designs[0], small, room=0))
         verdicts.append(agrees("A large table", LARGE_TABLE, large))
     assert all(verdicts), "the GPU disagrees with the CPU"

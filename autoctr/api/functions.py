@@ -28,6 +28,7 @@ def search(
     max_params: int | None = None,
     max_latency: float | None = None,
     workers: int | None = None,
+    device: str = "auto",
     address: str | None = None,
     storage: str | None = None,
     quiet: bool = False,
@@ -38,7 +39,7 @@ def search(
     limits = trials, seconds(time_budget), max_params, max_latency, workers
     with Display(quiet) as display:
         path, _ = jobs.in_own_process(
-            jobs.search, [SearchRequest(data, folder, str(space), *limits, address, storage)], display
+            jobs.search, [SearchRequest(data, folder, str(space), *limits, address, storage, device)], display
         )
     return open_study(path)
 

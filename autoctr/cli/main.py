@@ -51,6 +51,7 @@ def search(
     max_params: Annotated[int | None, Option(metavar="N", help="Try no model with more parameters.")] = None,
     max_latency: Annotated[float | None, Option(metavar="MS", help="Try none slower than this on one row.")] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Trials at a time. By default what fits.")] = None,
+    device: Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes the GPUs, if they work.")] = "auto",
     address: flags.Address = None,
     storage: Annotated[str | None, Option(metavar="URL", help="Keep the study in this database too.")] = None,
     positive: flags.Positive = None,
@@ -76,7 +77,7 @@ def search(
 
     data = data_request(dataset, seed, flags.data_options(context))
     request = SearchRequest(
-        data, study, space, trials, seconds(time_budget), max_params, max_latency, workers, address, storage
+        data, study, space, trials, seconds(time_budget), max_params, max_latency, workers, address, storage, device
     )
     with output.display() as display:
         path, finished = jobs.search(request, display)

@@ -77,6 +77,10 @@ class Dataset:
         joined = rows | {"train": rows["train"] + rows["valid"], "valid": 0}
         return cls.open(folder / REFIT, provenance.replace(rows=joined))
 
+    @property
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays.values())
+
     def rows(self, role: Role) -> range:
         start = {"train": 0, "valid": self.sizes["train"], "test": self.sizes["train"] + self.sizes["valid"]}[role]
         return range(start, start + self.sizes[role])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from autoctr.errors import UserError
 from autoctr.searching import bridge
+from autoctr.searching.gpus import GpuSurvey
 from autoctr.searching.jobs import Failure, Job, Report, TrialJob, TrialResult
 from autoctr.searching.pool import Pool
 from autoctr.searching.request import OnEvent
@@ -87,7 +88,8 @@ def run(
     design, columns = trials.member(winner).design, list(folder.manifest.reading.features)
     others = variants(design, columns if with_columns and len(columns) > 1 else [])
     planner = AblationPlanner({"nothing": design} | others, n_seeds, interrupted, on_event)
-    bridge.run(planner, Pool(folder.source, design, None, None, is_remote), scratch)
+    pool = Pool(folder.source, design, GpuSurvey("auto", is_remote), is_remote, interrupted)
+    bridge.run(planner, pool, scratch)
     if interrupted():
         raise KeyboardInterrupt
     aucs = planner.aucs()

@@ -42,13 +42,15 @@ PRIVATE = {
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
 
 
-def configure(address: str | None) -> None:
+def configure(address: str | None, device: str = "auto") -> None:
     """Ray reads these as it is imported."""
     if "ray" in sys.modules and os.environ.get("RAY_AIR_NEW_OUTPUT") != "0":
         raise RuntimeError("Ray was imported before its safe settings were in place.")
     os.environ.update(QUIET if address else QUIET | PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
     for name in CREDENTIALS:
         os.environ.pop(name, None)
+    if device == "cpu":  # for this process too, which scores the winner
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     import ray  # noqa: F401
 
 

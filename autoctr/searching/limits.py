@@ -26,6 +26,7 @@ class Limits:
     max_params: float = math.inf
     max_latency: float = math.inf
     max_bytes: float = math.inf
+    scoring_rows: int = 0  # that `max_bytes` must hold at once
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Assessor:
         probe = Probe(design, self.catalog)
         cost = probe.cost(self.n_rows)
         fault = None
-        if cost.memory_bytes > self.limits.max_bytes:
+        if cost.memory_bytes(self.limits.scoring_rows) > self.limits.max_bytes:
             fault = TOO_MUCH_MEMORY
         elif self.limits.max_latency < math.inf and probe.latency_ms > self.limits.max_latency:
             fault = f"a latency of {probe.latency_ms:.2f} ms, over --max-latency"

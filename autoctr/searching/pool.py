@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -13,53 +14,68 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from autoctr.errors import UserError
 from autoctr.model import operations
-from autoctr.searching.worker import Shared, measure_gpu_memory, send
+from autoctr.searching import shares
+from autoctr.searching.gpus import GpuSurvey
+from autoctr.searching.shares import Share
+from autoctr.searching.worker import Shared, send
 from autoctr.serving.folder import Source
 from autoctr.training.cost import Probe
 from autoctr.training.recipe import Design
 
-MAX_CPU_WORKERS = 16  # more would leave the sampler nothing to learn from, so further cores become threads
-MAX_TRIALS_PER_GPU = 4
-PROCESS_BYTES = 1 << 30
-HEADROOM = 3  # later designs may be this much larger than the first
+USABLE_MEMORY_SHARE = 0.7  # the rest is for the driver, the mapped data and other programs
+RESOURCE_STEPS = 10_000  # Ray counts a core or a GPU in so many
 NO_NODE_SECONDS = 600  # how long a search waits for a lost node to come back
 
 log = logging.getLogger(__name__)
 
 
 class Pool:
-    def __init__(self, source: Source, typical: Design, n_workers: int | None, n_jobs: int | None, is_remote: bool):
+    def __init__(
+        self,
+        source: Source,
+        typical: Design,
+        survey: GpuSurvey,
+        is_remote: bool,
+        interrupted: Callable[[], bool],
+        n_workers: int | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
         self._limit, self._is_remote = n_workers, is_remote
         self._checks: dict[str, Any] = {}
         self._capacity, self._counted_at, self._last_usable = 0, 0.0, -math.inf
-        dataset = source.dataset().without_test()
-        shared = Shared(source.folder.resolve(), source.provenance, operations.added())
         if is_remote:
             self._check_nodes(wait=True)
+
+        dataset = source.dataset().without_test()
+        cost = Probe(typical, dataset.catalog).cost(dataset.sizes["train"])
+        totals = ray.cluster_resources()
+        n_cores = max(int(totals.get("CPU", 0)), 1)
+        self.n_threads = 1
+        self._hardware = "the CPU"
+        if gpu := survey.fullest(interrupted):
+            n_per_gpu = math.ceil(n_workers / survey.count) if n_workers else None
+            self.share = shares.of_gpu(gpu, n_cores / survey.count, cost, dataset.n_bytes, n_per_gpu)
+            self._hardware = f"{survey.count} GPU{'s' * (survey.count > 1)} ({gpu.name})"
+        elif is_remote:
+            self.share = Share(n_cores=1, design_bytes=totals.get("memory", math.inf) / n_cores)
+        else:
+            memory = min(psutil.virtual_memory().total * USABLE_MEMORY_SHARE, totals.get("memory", math.inf))
+            self._limit = n = n_workers or min(shares.n_cpu_workers(cost, n_cores, memory), n_jobs or n_cores)
+            self.share = Share(n_cores=n_cores // n or n_cores / n, design_bytes=memory / n)
+            self.n_threads = typical.recipe.useful_threads(dataset.sizes["train"], n_cores // n)
+
+        shared = Shared(source.folder.resolve(), source.provenance, operations.added(), self.share, self.n_threads)
+        if is_remote:
             shared = replace(shared, sent=send(dataset))
             if source.has_refit_rows:
                 shared = replace(shared, sent_for_refit=send(source.dataset(refit=True).without_test()))
+        self.shared = ray.put(shared)
 
-        totals = ray.cluster_resources()
-        n_cores, self.n_gpus = max(int(totals.get("CPU", 0)), 1), int(totals.get("GPU", 0))
-        if self.n_gpus:
-            measured = ray.get(ray.remote(num_gpus=1, num_cpus=0)(measure_gpu_memory).remote(shared, typical.content()))
-            per_gpu = -(-n_workers // self.n_gpus) if n_workers else trials_per_gpu(measured, n_cores // self.n_gpus)
-            self.resources = {"CPU": min(1, n_cores / (per_gpu * self.n_gpus)), "GPU": 1 / per_gpu}
-            self.bytes_per_trial = measured[1] / per_gpu if measured else float("inf")
-            shared = replace(shared, gpu_share=1 / per_gpu)
-        elif is_remote:
-            self.resources = {"CPU": 1}
-            self.bytes_per_trial = totals.get("memory", float("inf")) / n_cores
-        else:
-            memory = min(psutil.virtual_memory().total * 0.7, totals.get("memory", float("inf")))
-            need = PROCESS_BYTES + HEADROOM * Probe(typical, dataset.catalog).cost(dataset.sizes["train"]).memory_bytes
-            n = n_workers or max(1, min(n_cores, MAX_CPU_WORKERS, int(memory // need), n_jobs or n_cores))
-            self._limit, self.bytes_per_trial = n, memory / n
-            self.resources = {"CPU": n_cores // n or n_cores / n}
-            shared = replace(shared, n_threads=typical.recipe.useful_threads(dataset.sizes["train"], n_cores // n))
-        self.resources = {name: int(share * 10_000) / 10_000 for name, share in self.resources.items()}  # Ray's unit
-        self.n_threads, self.shared = shared.n_threads, ray.put(shared)
+    @property
+    def resources(self) -> dict[str, float]:
+        """What a trial asks of Ray."""
+        needs = {"CPU": self.share.n_cores, "GPU": self.share.n_gpus}
+        return {name: int(need * RESOURCE_STEPS) / RESOURCE_STEPS for name, need in needs.items() if need}
 
     def capacity(self) -> int:
         """How many trials fit right now. Nodes may come and go."""
@@ -78,8 +94,7 @@ class Pool:
 
     def describe(self) -> str:
         n = self.capacity()
-        where = f"{self.n_gpus} GPU{'s' * (self.n_gpus > 1)}" if self.n_gpus else "the CPU"
-        return f"{n} trial{'s' * (n != 1)} at a time on {where}"
+        return f"{n} trial{'s' * (n != 1)} at a time on {self._hardware}"
 
     def _check_nodes(self, wait: bool = False) -> list[dict[str, Any]]:
         """The live nodes. Each is asked once whether it has this version of autoctr."""
@@ -104,8 +119,3 @@ class Pool:
                 has = f"autoctr {found}" if found else "no autoctr"
                 raise UserError(f"Node {node['NodeManagerAddress']} has {has}. Install {version('autoctr')} on it.")
         return nodes
-
-
-def trials_per_gpu(measured: tuple[int, int] | None, n_cores_per_gpu: int) -> int:
-    fit = MAX_TRIALS_PER_GPU if measured is None else measured[1] // (PROCESS_BYTES + HEADROOM * measured[0])
-    return max(1, min(fit, MAX_TRIALS_PER_GPU, n_cores_per_gpu))

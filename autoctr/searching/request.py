@@ -12,6 +12,7 @@ from autoctr.errors import UserError
 if TYPE_CHECKING:
     from autoctr.data.log import DataRequest
 
+DEVICES = ("auto", "cpu", "cuda")
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -27,12 +28,15 @@ class SearchRequest:
     workers: int | None = None
     address: str | None = None
     storage: str | None = field(default=None, repr=False)
+    device: str = "auto"
     started: float = field(default_factory=time.monotonic)  # the time budget includes reading the data
 
     def __post_init__(self) -> None:
         for name in ("trials", "time_budget", "max_params", "max_latency", "workers"):
             if (value := getattr(self, name)) is not None and not value > 0:
                 raise UserError(f"--{name.replace('_', '-')} must be above 0, not {value}.")
+        if self.device not in DEVICES:
+            raise UserError(f"--device must be auto, cpu or cuda, not {self.device!r}.")
 
 
 @dataclass(frozen=True)

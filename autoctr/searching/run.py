@@ -14,6 +14,7 @@ from autoctr.searching import cluster
 from autoctr.searching.request import Event, Notice, OnEvent, SearchRequest
 
 if TYPE_CHECKING:
+    from autoctr.searching.gpus import GpuSurvey
     from autoctr.searching.space import Space
     from autoctr.study.folder import StudyFolder
 
@@ -30,7 +31,8 @@ def search(request: SearchRequest, on_event: OnEvent) -> tuple[Path, bool]:
     """The study's folder, and whether the search ran to its end."""
     interruption = Interruption()
     interruption.listen()
-    cluster.configure(request.address)
+    cluster.configure(request.address, request.device)
+    from autoctr.searching.gpus import GpuSurvey
 
     def relay(event: Event) -> None:
         if interruption.is_set():
@@ -42,8 +44,9 @@ def search(request: SearchRequest, on_event: OnEvent) -> tuple[Path, bool]:
         try:
             with cluster.connected(request.address) as scratch:
                 interruption.listen()  # Ray has put in a handler of its own
+                survey = GpuSurvey(request.device, is_remote=request.address is not None)
                 folder, space = preparation.result()
-                _run_trials(folder, space, request, scratch, interruption, on_event)
+                _run_trials(folder, space, request, survey, scratch, interruption, on_event)
         except BaseException:
             interruption.set()
             raise
@@ -68,6 +71,7 @@ def _run_trials(
     folder: "StudyFolder",
     space: "Space",
     request: SearchRequest,
+    survey: "GpuSurvey",
     scratch: Path,
     interruption: Interruption,
     on_event: OnEvent,
@@ -89,8 +93,10 @@ def _run_trials(
 
     with devices.cpu_settings(1), storage.errors_explained(folder.database):  # the cores are for the workers
         typical = Assessor(space, dataset, limits).typical(seed)
-        pool = Pool(folder.source, typical, request.workers, budget.trials, is_remote=request.address is not None)
-        assessor = Assessor(space, dataset, replace(limits, max_bytes=pool.bytes_per_trial))
+        is_remote = request.address is not None
+        pool = Pool(folder.source, typical, survey, is_remote, interruption.is_set, request.workers, budget.trials)
+        limits = replace(limits, max_bytes=pool.share.design_bytes, scoring_rows=pool.share.scoring_rows)
+        assessor = Assessor(space, dataset, limits)
         with closing(TrialLog(folder, request.storage, LeaderSampler(assessor, seed), ClimbAwarePruner())) as log:
             n_workers = max(pool.capacity(), 1)
             planner = SearchPlanner(

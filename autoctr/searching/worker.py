@@ -15,12 +15,10 @@ from autoctr.data import cross_validation
 from autoctr.data.dataset import Dataset, Provenance
 from autoctr.model import operations
 from autoctr.searching.jobs import Failure, Job, Report
-from autoctr.serving.frozen import Member
+from autoctr.searching.shares import Share
 from autoctr.training import devices
 from autoctr.training.feed import Store
-from autoctr.training.trainer import Diverged, Trainer
-
-USABLE_GPU_SHARE = 0.9
+from autoctr.training.trainer import Diverged
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,8 @@ class Shared:
     folder: Path
     provenance: Provenance
     operations: dict[str, Any]
-    n_threads: int = 1
-    gpu_share: float = 1
+    share: Share
+    n_threads: int
     sent: Dataset | None = None  # with references in place of its arrays
     sent_for_refit: Dataset | None = None
 
@@ -42,10 +40,12 @@ class WorkerStores:
     def __init__(self, shared: Shared) -> None:
         operations.REGISTRY.update(shared.operations)
         self._shared = shared
-        self._device = devices.best() if ray.get_gpu_ids() else torch.device("cpu")
+        self._device = torch.device("cuda" if shared.share.n_gpus else "cpu")
+        self._room = shared.share.resident_bytes
         self._folds: dict[int, Store] = {}
-        if self._device.type == "cuda":  # Ray only counts GPU shares. This makes a greedy trial fail alone.
-            torch.cuda.set_per_process_memory_fraction(USABLE_GPU_SHARE * shared.gpu_share)
+        if shared.share.n_gpus:  # Ray only counts GPU shares. This makes a greedy trial fail alone.
+            _, total_bytes = torch.cuda.mem_get_info()
+            torch.cuda.set_per_process_memory_fraction(min(shared.share.tensor_bytes / total_bytes, 1.0))
 
     @cached_property
     def trial(self) -> Store:
@@ -68,7 +68,9 @@ class WorkerStores:
         return self._folds[index]
 
     def _store(self, dataset: Dataset) -> Store:
-        return Store(dataset.without_test(), self._device, self._shared.gpu_share)
+        store = Store(dataset.without_test(), self._device, self._room)
+        self._room -= store.resident_bytes
+        return store
 
 
 class Worker(tune.Trainable):
@@ -95,18 +97,6 @@ class Worker(tune.Trainable):
             report = Report(result=Failure(str(error)))
         report.seconds = time.monotonic() - start
         return {"report": report}
-
-
-def measure_gpu_memory(shared: Shared, member: dict[str, Any]) -> tuple[int, int] | None:
-    """The bytes that a short run of this design takes, and the GPU's total."""
-    store = WorkerStores(shared).trial
-    if store.device.type != "cuda":
-        return None
-    design = Member.parse(member).design
-    trainer = Trainer(design, store, seed=0)
-    trainer.advance(pause_at=0)
-    trainer.check()
-    return torch.cuda.max_memory_reserved(), torch.cuda.mem_get_info()[1]
 
 
 def send(dataset: Dataset) -> Dataset:

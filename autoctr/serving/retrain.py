@@ -90,7 +90,7 @@ def refit_member(member: Member, source: Source, on_progress: OnProgress) -> byt
 def _train(
     design: Design, store: Store, seed: int, n_steps: int | None, n_threads: int | None, on_progress: OnProgress
 ) -> Trained:
-    with devices.cpu_settings(n_threads or torch.get_num_threads()), torch.random.fork_rng([]):
+    with devices.cpu_settings(n_threads or torch.get_num_threads()), devices.own_generators(store.device):
         trainer = Trainer(design, store, seed, n_steps)
         try:
             while not trainer.done:

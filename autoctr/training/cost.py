@@ -17,6 +17,8 @@ from autoctr.training.recipe import Design
 # Seconds of one CPU core in a training step. Only their ratios matter.
 PER_MULTIPLICATION, PER_NUMBER, PER_CALL, PER_WEIGHT = 7e-11, 1.2e-9, 1.5e-5, 2e-9
 BYTES_PER_PARAMETER = 24  # in training: the weight, its gradient, two moments, its average and the best average
+TRAINING_BYTES_PER_NUMBER = 8  # it and its gradient
+SCORING_BYTES_PER_NUMBER = 4
 PRODUCTS = {"linear": 0, "matmul": 0, "__matmul__": 0, "bmm": 0, "mm": 0, "baddbmm": 1, "addmm": 1}  # the left factor
 
 
@@ -25,7 +27,13 @@ class Cost:
     n_parameters: int
     multiplications: float  # in the matmuls of one row's forward pass
     seconds_per_row: float  # of training; an estimate that is the same on every machine
-    memory_bytes: float  # of training
+    numbers: float  # that one row's forward pass makes
+    batch_size: int
+
+    def memory_bytes(self, scoring_rows: int = 0) -> float:
+        """Of training. A CUDA graph holds on to a step's memory, so on a GPU that of scoring comes on top."""
+        bytes_per_number = TRAINING_BYTES_PER_NUMBER * self.batch_size + SCORING_BYTES_PER_NUMBER * scoring_rows
+        return BYTES_PER_PARAMETER * self.n_parameters + bytes_per_number * self.numbers
 
 
 def count_parameters(design: Design, catalog: Catalog) -> int:
@@ -60,8 +68,7 @@ class Probe:
         per_step = PER_CALL * one.calls + PER_WEIGHT * n_updated
         n_parameters = n_dense + n_table_rows * table.shape[1]
         seconds = PER_MULTIPLICATION * multiplications + PER_NUMBER * numbers + per_step / batch_size
-        memory_bytes = BYTES_PER_PARAMETER * n_parameters + 8 * numbers * batch_size
-        return Cost(n_parameters, multiplications, seconds, memory_bytes)
+        return Cost(n_parameters, multiplications, seconds, numbers, batch_size)
 
     @cached_property
     def latency_ms(self) -> float:

@@ -1,24 +1,66 @@
 """What differs between a CPU and a GPU. All of it is applied from outside the model and the loop."""
 
 import ctypes
+import logging
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+import warnings
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+GPU_SCORING_ROWS = 16_384  # enough to hide the launches
+CPU_SCORING_ROWS = 1024  # few enough to stay in the cache
 
+log = logging.getLogger(__name__)
+
+
+@cache
 def best() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """The GPU, if it can be used."""
+    if not torch.cuda.is_available():
+        return torch.device("cpu")
+    if problem := gpu_problem():
+        log.warning("Using the CPU, as %s.", problem)
+        return torch.device("cpu")
+    return torch.device("cuda")
+
+
+def gpu_problem() -> str | None:
+    """Why PyTorch can't compute on a GPU here. Only a kernel tells: a build may have none for an older GPU."""
+    if not torch.backends.cuda.is_built():
+        return "this PyTorch is built without CUDA"
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they repeat the error at length
+            torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        return f"PyTorch can't use the GPU ({str(error).strip().splitlines()[0].rstrip('.')})"
+    return None
+
+
+def seed(device: torch.device, number: int) -> None:
+    """Only the generators that training on this device draws from. Weights always start on the CPU."""
+    torch.default_generator.manual_seed(number)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(number)
+
+
+def own_generators(device: torch.device) -> AbstractContextManager[None]:
+    """Puts back what `seed` changes."""
+    return torch.random.fork_rng([torch.cuda.current_device()] if device.type == "cuda" else [])
+
+
+def replays_steps(device: torch.device) -> bool:
+    """Such a step must neither wait for the device nor have a shape that depends on the data."""
+    return device.type != "cpu"
 
 
 def scoring_rows(device: torch.device) -> int:
-    """A CPU is quickest when a batch stays in its cache."""
-    return 16_384 if device.type == "cuda" else 1024
+    return GPU_SCORING_ROWS if device.type == "cuda" else CPU_SCORING_ROWS
 
 
 @contextmanager
@@ -72,32 +114,3 @@ def tune_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         mallopt(trim_threshold, 1 << 30)
         mallopt(mmap_threshold, 1 << 28)
-
-
-class Graphed:
-    """Captures a step in a CUDA graph on its first call and replays it from then on: one launch, not hundreds."""
-
-    def __init__(self, step: Callable[[Any], None], state: Sequence[Tensor]) -> None:
-        self._step, self._state = step, state
-        self._graph: torch.cuda.CUDAGraph | None = None
-
-    def __call__(self, batch: Any) -> None:
-        if self._graph is None:
-            self._batch = type(batch)(*(part.clone() for part in batch))
-            self._graph = self._capture()
-        for fixed, part in zip(self._batch, batch):
-            fixed.copy_(part)
-        self._graph.replay()
-
-    def _capture(self) -> torch.cuda.CUDAGraph:
-        # Capture needs a real step first, on a side stream. It is undone, so that a resumed trial takes no extra one.
-        saved, stream = [tensor.cpu() for tensor in self._state], torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.random.fork_rng([torch.cuda.current_device()]), torch.cuda.stream(stream):
-            self._step(self._batch)
-        torch.cuda.current_stream().wait_stream(stream)
-        for tensor, before in zip(self._state, saved):
-            tensor.copy_(before)
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            self._step(self._batch)
-        return graph

@@ -14,6 +14,7 @@ from autoctr.data.encode.fields import Field
 from autoctr.training.inputs import Inputs, layout
 
 CELLS_PER_BLOCK = 1 << 24
+BLOCK_BYTES = 40 * CELLS_PER_BLOCK  # the codes, the ids, their shuffled copy, the dropout's draws and temporaries
 RESIDENT_SHARE = 0.5  # of a trial's GPU memory may hold the data
 
 
@@ -32,9 +33,9 @@ def stack(arrays: Channels, columns: dict[str, int], rows: slice) -> Tensor:
 
 
 class Store:
-    """A data set as one device sees it. On a GPU the channels that fit stay there from trial to trial."""
+    """A data set as one device sees it. On a GPU it stays there from trial to trial, if it fits in `room` bytes."""
 
-    def __init__(self, dataset: Dataset, device: torch.device, memory_share: float = 1) -> None:
+    def __init__(self, dataset: Dataset, device: torch.device, room: float | None = None) -> None:
         self.dataset, self.device = dataset, device
         train = slice(dataset.sizes["train"])
         weights = dataset.arrays["weight"][train].astype(float) if "weight" in dataset.arrays else None
@@ -42,9 +43,13 @@ class Store:
         self.mean_weight = 1.0 if weights is None else float(weights.mean())
         self._resident: dict[str, Tensor] = {}
         if device.type == "cuda":
-            room = RESIDENT_SHARE * memory_share * torch.cuda.get_device_properties(device).total_memory
-            if sum(array.nbytes for array in dataset.arrays.values()) < room:
+            room = RESIDENT_SHARE * torch.cuda.mem_get_info()[0] if room is None else room
+            if dataset.n_bytes <= room:
                 self._resident = {name: torch.tensor(array, device=device) for name, array in dataset.arrays.items()}
+
+    @property
+    def resident_bytes(self) -> int:
+        return sum(tensor.nbytes for tensor in self._resident.values())
 
     def codes(self, columns: dict[str, int], rows: range) -> Tensor:
         part = slice(rows.start, rows.stop)

@@ -4,21 +4,14 @@ Nothing here waits for the device or changes shape on a GPU, so a step can be ca
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from autoctr.training import devices
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-
-
-def flatten(parameters: Sequence[nn.Parameter]) -> Tensor:
-    """Move the parameters into one buffer, so that one kernel can update them all."""
-    flat = torch.cat([parameter.detach().flatten() for parameter in parameters])
-    for parameter, part in zip(parameters, flat.split([parameter.numel() for parameter in parameters])):
-        parameter.data = part.view_as(parameter)
-    return flat
 
 
 class Adam:
@@ -28,12 +21,14 @@ class Adam:
         self.weights = weights
         self._settings: dict[str, Any] = {"lr": learning_rate, "weight_decay": l2, "eps": EPSILON}
         self.gradient = torch.zeros_like(weights)
-        self.state = [torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(())]
+        self.mean = torch.zeros_like(weights)
+        self.square = torch.zeros_like(weights)
+        self._count = weights.new_zeros(())
+        self.state = [self.mean, self.square, self._count]
 
     def step(self) -> None:
-        mean, square, count = self.state
-        count += 1
-        tensors: Any = [self.weights], [self.gradient], [mean], [square], [], [count]
+        self._count += 1
+        tensors: Any = [self.weights], [self.gradient], [self.mean], [self.square], [], [self._count]
         torch._fused_adam_(*tensors, beta1=BETA1, beta2=BETA2, amsgrad=False, maximize=False, **self._settings)
 
 
@@ -61,6 +56,7 @@ class TouchedRows:
         self._square = weights.new_zeros(len(weights))
         self._visited = torch.zeros(len(weights), dtype=torch.int32, device=weights.device)
         self._count = self._visited.new_zeros(())
+        self._keeps_repeats = devices.replays_steps(weights.device)  # they all write the same values
         self._claims = torch.empty_like(self._visited)
         self.state = [self._square, self._visited, self._count]
 
@@ -69,7 +65,7 @@ class TouchedRows:
         rows = ids.flatten().long()
         slots = torch.arange(len(rows), dtype=torch.int32, device=ids.device)
         self._owners = self._claims.scatter_(0, rows, slots).index_select(0, rows)
-        if not ids.is_cuda:  # a GPU keeps the repeats, which all write the same values
+        if not self._keeps_repeats:
             claimed = self._owners == slots
             rows, self._owners = rows[claimed], (claimed.cumsum(0) - 1).index_select(0, self._owners)
         self._rows = rows
@@ -79,7 +75,9 @@ class TouchedRows:
     def scatter(self, gradient: Tensor) -> None:
         weights, square = self._current
         total = _add_rows(torch.zeros_like(weights), self._owners.long(), gradient)
-        total = (total.index_select(0, self._owners) if total.is_cuda else total).add_(weights, alpha=self._l2)
+        if self._keeps_repeats:
+            total = total.index_select(0, self._owners)
+        total.add_(weights, alpha=self._l2)
         self._count += 1
         square.lerp_(total.square().mean(1), 1 - BETA2)
         weights.addcdiv_(total, self._deviation(square).unsqueeze(1), value=-self._learning_rate)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from autoctr.model.network import Network
 from autoctr.training import devices, optimiser
 from autoctr.training.feed import Batch
+from autoctr.training.flat import FlatParameters
 from autoctr.training.recipe import Recipe
 
 
@@ -24,7 +25,8 @@ class Step:
         widths = network.hidden_widths if recipe.auxiliary_weight else []
         self.heads: Any = nn.ModuleList(nn.Linear(width, 1) for width in widths).to(table.device)
         self.parameters = [*dense_parameters(network), *self.heads.parameters()]
-        self.dense = optimiser.Adam(optimiser.flatten(self.parameters), recipe.learning_rate, recipe.dense_l2 / n_rows)
+        self.flat = FlatParameters(self.parameters)
+        self.dense = optimiser.Adam(self.flat.values, recipe.learning_rate, recipe.dense_l2 / n_rows)
         n_lookups = recipe.rows_per_batch(n_rows) * sum(network.embedding.n_slots)
         self.table = optimiser.for_table(table, n_lookups, recipe.learning_rate, recipe.embedding_l2 / n_rows)
         self._precision = devices.mixed_precision(table.device)
@@ -44,7 +46,7 @@ class Step:
         with self._precision:
             loss = self.loss(rows, batch)
         of_rows, *of_dense = torch.autograd.grad(loss, [rows, *self.parameters], materialize_grads=True)
-        gradient = torch.cat([part.reshape(-1) for part in of_dense], out=self.dense.gradient)
+        gradient = self.flat.join(of_dense, out=self.dense.gradient)
         of_rows = of_rows.contiguous()
         norm = (gradient @ gradient + of_rows.view(-1) @ of_rows.view(-1)).sqrt()
         scale = (self.recipe.clip_norm / norm).clamp_(max=1)

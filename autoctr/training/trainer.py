@@ -3,7 +3,9 @@
 import copy
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
+from types import EllipsisType
 
 import safetensors.torch
 import torch
@@ -12,8 +14,10 @@ from torch import Tensor
 from autoctr.data.encode.fields import make_fields
 from autoctr.model.layers import BatchNorm
 from autoctr.model.network import Network
-from autoctr.training import devices, optimiser
+from autoctr.training import devices
 from autoctr.training.feed import Batch, Feed, Store
+from autoctr.training.flat import FlatParameters
+from autoctr.training.graph import Graphed
 from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
 from autoctr.training.recipe import Design
 from autoctr.training.step import Step, dense_parameters
@@ -48,13 +52,13 @@ class Trainer:
         self._max_steps = max_steps or math.ceil(self.recipe.max_epochs * self._steps_per_epoch)
         self._stops_early = max_steps is None
 
-        torch.manual_seed(seed)
+        devices.seed(store.device, seed)
         network = Network(design.architecture, self.feed.fields).to(store.device)
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
-        self._averages = [optimiser.flatten(dense_parameters(self.averaged)), self.averaged.embedding.table.data]
+        self._averages = [FlatParameters(dense_parameters(self.averaged)).values, self.averaged.embedding.table.data]
         self._step = Step(network, self.recipe, n_rows)
         self._step.start_at(store.click_rate)
-        self._run_step = devices.Graphed(self._step, self._step.state) if store.device.type == "cuda" else self._step
+        self._run_step = Graphed(self._step, self._step.state) if devices.replays_steps(store.device) else self._step
 
         if self._stops_early:
             check_rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
@@ -91,7 +95,7 @@ class Trainer:
         """Train to the next check, or until `pause_at` on `time.monotonic`. Returns whether the check was reached."""
         n_checks, n_steps_since = divmod(self.n_steps, self.steps_per_check)
         if not n_steps_since:
-            torch.manual_seed((self._seed * 1_000_003 + n_checks + 1) % 2**63)
+            devices.seed(self.feed.store.device, (self._seed * 1_000_003 + n_checks + 1) % 2**63)
         check_at = min((n_checks + 1) * self.steps_per_check, self._max_steps)
         while True:
             start = time.monotonic()
@@ -135,18 +139,26 @@ class Trainer:
         return Trained(safetensors.torch.save(weights), torch.cat([logits, *more]).cpu(), n_steps)
 
     def checkpoint(self) -> bytes:
-        tensors = {str(i): tensor for i, tensor in enumerate([*self._step.state, *self._averages])}
+        tensors = {str(i): tensor[stored] for i, (tensor, stored) in enumerate(self._state())}
         tensors |= {f"best.{name}": tensor for name, tensor in self._best.items()}
         progress = {"n_steps": torch.tensor(self.n_steps), "curve": torch.tensor(self.curve, dtype=torch.float64)}
         return safetensors.torch.save(tensors | progress)
 
     def restore(self, checkpoint: bytes) -> None:
         saved, device = safetensors.torch.load(checkpoint), self.feed.store.device
-        for i, tensor in enumerate([*self._step.state, *self._averages]):
-            tensor.copy_(saved[str(i)])
+        for i, (tensor, stored) in enumerate(self._state()):
+            tensor[stored] = saved[str(i)].to(device)
         self._best = {name[5:]: tensor.to(device) for name, tensor in saved.items() if name.startswith("best.")}
         self.n_steps, self.curve = int(saved["n_steps"]), saved["curve"].tolist()
         self._start_batches()
+
+    def _state(self) -> Iterator[tuple[Tensor, Tensor | EllipsisType]]:
+        """Each tensor of a checkpoint, and the part of it that is stored: all but a flat buffer's padding."""
+        dense = self._step.dense
+        padded = (dense.weights, dense.mean, dense.square, self._averages[0])
+        for tensor in (*self._step.state, *self._averages):
+            is_padded = any(tensor is other for other in padded)
+            yield tensor, self._step.flat.is_used[: len(tensor)] if is_padded else ...
 
     def _start_batches(self) -> None:
         self._batches = self.feed.batches(self.batch_size, self.recipe.value_dropout, self._seed, self.n_steps)

@@ -46,7 +46,8 @@ def test_two_nodes_with_no_shared_disk():
     assert "No node of the cluster has the 1 CPU" in found["no node"]
     assert found["rejoined"]["trials"]["complete"] + found["rejoined"]["trials"]["pruned"] == 16
     assert autoctr.open_study("study").export("model").config.scores["test"].auc == found["rejoined"]["test_auc"] > 0.6
-    assert "3 trials at a time on 1 GPU" in found["gpus"]
+    assert "Ray counts a GPU, but" in found["false GPU"]
+    assert "3 trials at a time on the CPU" in found["false GPU"]
     assert "has no autoctr" in found["no package"]
 
 

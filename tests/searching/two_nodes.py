@@ -38,6 +38,7 @@ def kill(process):
 def main(home):
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # or Ray looks for a cloud's metadata address
     os.environ.update(HOME=str(home), RAY_TMPDIR=str(home), RAY_USAGE_STATS_ENABLED="0", PYTHONUNBUFFERED="1")
+    os.environ.update(CUDA_VISIBLE_DEVICES="-1")  # the declared GPU is to be a false one, on any machine
     os.environ.update(RAY_health_check_initial_delay_ms="0", RAY_health_check_period_ms="300")
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     other = psutil.Popen(["unshare", "--net", "--mount", "sh", "-c", "echo; exec sleep 600"], stdout=subprocess.PIPE)
@@ -63,7 +64,7 @@ def main(home):
     out, err = driver.communicate(timeout=120)
     assert driver.returncode == 0, err
     found["rejoined"] = json.loads(out)
-    found["gpus"] = helpers.run(*search, "gpus", "--trials", 4).stderr
+    found["false GPU"] = helpers.run(*search, "gpus", "--trials", 4).stderr
 
     hide_package = f'mount -t tmpfs none {distribution("autoctr")._path} && exec "$@"'
     start(["unshare", "--mount", "sh", "-c", hide_package, "sh", *RAY, *ADDRESS, f"--node-ip-address={HEAD}"])
