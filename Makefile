@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: setup demo test lint
@@ -8,13 +8,16 @@ setup: .venv/installed
 # The checks run on one known PyTorch. The package itself takes any from 2.11 on.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet torch==2.16.0
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
 demo: setup
 	$(BIN)/autoctr sample -o studies/synthetic.csv
-	$(BIN)/autoctr search --dataset studies/synthetic.csv --time-budget 60s
+	$(BIN)/autoctr search --dataset studies/synthetic.csv --refresh 1d --time-budget 60s
+	$(BIN)/autoctr export studies/synthetic -o studies/synthetic-model
+	$(BIN)/autoctr sample -o studies/synthetic-later.csv --seed 1
+	$(BIN)/autoctr update studies/synthetic-model --dataset studies/synthetic-later.csv -o studies/synthetic-model
 
 lint: setup
 	$(BIN)/ruff check .

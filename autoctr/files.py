@@ -1,5 +1,6 @@
 """Writes that appear whole or not at all, temporary folders, and the files that ship with the package."""
 
+import ctypes
 import os
 import shutil
 import tempfile
@@ -13,6 +14,7 @@ from filelock import FileLock
 from autoctr.errors import UserError
 
 PARTIAL = ".partial-"
+AT_FDCWD, RENAME_EXCHANGE = -100, 2  # from Linux's headers
 
 
 def bundled(folder: str) -> Path:
@@ -36,6 +38,8 @@ def replacing(target: Path) -> Iterator[Path]:
                 with file.open("rb+") as stream:
                     os.fsync(stream.fileno())
         if draft.is_dir() and target.is_dir():
+            if _exchanged(draft, target):
+                return
             target.rename(old)
         draft.replace(target)
     finally:
@@ -43,6 +47,12 @@ def replacing(target: Path) -> Iterator[Path]:
             old.rename(target)
         remove(draft)
         remove(old)
+
+
+def _exchanged(one: Path, other: Path) -> bool:
+    """In one step, so that no kill and no reader can find the name missing. Linux can, on most file systems."""
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    return rename is not None and rename(AT_FDCWD, bytes(one), AT_FDCWD, bytes(other), RENAME_EXCHANGE) == 0
 
 
 def write_whole(target: Path, content: str | bytes) -> None:

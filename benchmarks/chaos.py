@@ -117,13 +117,13 @@ class Victim:
         return True
 
 
-def run(n_kills, n_final_kills, seed):
+def run(n_kills, n_final_kills, seed, n_rows=20_000):
     """Returns the trials' states, and how many kills fell in the final stage."""
     n_trials = 15 + 4 * n_kills
     with scratch_folder() as scratch:
-        autoctr.sample(data := scratch / "synthetic.csv", 20_000)
+        autoctr.sample(data := scratch / "synthetic.csv", n_rows)
         command = [sys.executable, "-m", "autoctr", "search", "--dataset", data, "--study", scratch / "study"]
-        command += ["--space", "quick", "--workers", "2", "--trials", str(n_trials)]
+        command += ["--shuffle", "--space", "quick", "--workers", "2", "--trials", str(n_trials)]
         witness = Witness(scratch / "study")
         victim = Victim(command, witness, random.Random(seed))
         for kind in islice(cycle(KILLS), n_kills):

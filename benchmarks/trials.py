@@ -8,7 +8,7 @@ from optuna.distributions import CategoricalDistribution
 
 from autoctr.data.dataset import Dataset, read_with_provenance
 from autoctr.data.log import DataRequest
-from autoctr.data.writing import encode
+from autoctr.data.writing import Wanted, encode
 from autoctr.searching.space import Space
 from autoctr.training.trainer import Diverged, Trainer
 
@@ -16,7 +16,7 @@ from autoctr.training.trainer import Diverged, Trainer
 def encoded(rows, folder, n_combinations=4, **request):
     request = DataRequest(rows, **request)
     log, provenance = read_with_provenance(request, lambda _: None)
-    encode(log, folder, request.seed, n_combinations, lambda _: None)
+    encode(log, folder, request.seed, Wanted(n_combinations, history=True), lambda _: None)
     return Dataset.open(folder, provenance)
 
 

@@ -9,11 +9,15 @@ encoding:
   label_statistics: [false, true]
   n_combinations: {low: 0, high: 32}
   weak_combinations: [false, true]
+  history: [false, true]  # only in a log that is split by time
 
 architecture:
   d_embedding: [4, 8, 16, 32]
   embedding_norm: [false, true]
   pooling: [mean, sum]
+  target_attention:  # only where a list holds the ids of another column
+    enabled: [false, true]
+    width: [8, 16, 32]
   fieldwise:
     enabled: [false, true]
     depth: {low: 1, high: 2}
@@ -69,19 +73,19 @@ recipe:
 
 # Cheap designs that run first, each suited to another kind of data. Values outside the space move to its nearest.
 starters:
-  - encoding: {min_count: 3, n_bins: 16, label_statistics: true, n_combinations: 8}
+  - encoding: {min_count: 3, n_bins: 16, label_statistics: true, n_combinations: 8, history: true}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 1, width: 128, dropout: 0.2}}
     recipe: {learning_rate: 0.003, embedding_l2: 30, value_dropout: 8, averaging: 6}
-  - encoding: {min_count: 2, n_bins: 128}
+  - encoding: {min_count: 2, n_bins: 128, history: true}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 128, dropout: 0.1}}
     recipe: {learning_rate: 0.003, embedding_l2: 1000, value_dropout: 0.3, averaging: 4}
   - encoding: {min_count: 20, numeric: continuous, label_statistics: true, n_combinations: 32, weak_combinations: true}
     architecture: {d_embedding: 8, dnn: {depth: 2, width: 64, batch_norm: false, dropout: 0.2}}
     recipe: {learning_rate: 0.005, embedding_l2: 100, value_dropout: 30, averaging: 6}
-  - encoding: {min_count: 4, numeric: continuous, counts: true, n_combinations: 4}
+  - encoding: {min_count: 4, numeric: continuous, counts: true, n_combinations: 4, history: true}
     architecture: {d_embedding: 16, dnn: {depth: 1, width: 256, dropout: 0.5}}
     recipe: {learning_rate: 0.004, embedding_l2: 100, value_dropout: 4, averaging: 6}
-  - encoding: {min_count: 2, n_bins: 128, label_statistics: true, n_combinations: 16}
+  - encoding: {min_count: 2, n_bins: 128, label_statistics: true, n_combinations: 16, history: true}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 128, dropout: 0.2}}
     recipe: {learning_rate: 0.002, embedding_l2: 2000, value_dropout: 1, averaging: 4}
   - encoding: {min_count: 3, n_bins: 16, counts: true, label_statistics: true, n_combinations: 16, weak_combinations: true}

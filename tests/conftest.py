@@ -3,6 +3,7 @@ import shutil
 import sys
 from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 import torch
 import yaml
@@ -47,7 +48,9 @@ def cli(capsys, monkeypatch):
 def brief(tmp_path_factory):
     """A config that trains in a blink, with every kind of encoding."""
     path = tmp_path_factory.mktemp("config") / "brief.yaml"
-    path.write_text(yaml.safe_dump(helpers.BRIEF | {"encoding": {"label_statistics": True, "n_combinations": 2}}))
+    path.write_text(
+        yaml.safe_dump(helpers.BRIEF | {"encoding": {"label_statistics": True, "n_combinations": 2, "history": True}})
+    )
     return path
 
 
@@ -66,12 +69,16 @@ def model(model_folder):
 
 @pytest.fixture(scope="session")
 def searched(tmp_path_factory):
-    """One search of the default space on the synthetic sample, shared by the tests that only read it."""
+    """One search of the synthetic sample without its times, for the tests that only read it."""
     folder = tmp_path_factory.mktemp("searched")
     data, test, study = folder / "synthetic.csv", folder / "held.csv", folder / "study"
-    best_auc = autoctr.sample(data, 40_000)
-    autoctr.sample(test, 20_000, seed=1)
-    flags = ["--test", test, "--trials", helpers.N_SEARCHED, "--max-params", 150_000]
+    best_auc = autoctr.sample(data, 60_000)
+    rows = pd.read_csv(data, dtype=str).drop(columns="shown_at").sample(frac=1, random_state=0)
+    rows[:40_000].to_csv(data, index=False)
+    rows[40_000:].to_csv(test, index=False)
+    # The default space, with short trials and no further baselines, which leaves room for the sampler and the pruner.
+    space = helpers.yaml_file({"baselines": [], "recipe": {"max_epochs": 5}}, folder / "space.yaml")
+    flags = ["--space", space, "--test", test, "--trials", helpers.N_SEARCHED, "--max-params", 150_000]
     done = helpers.run("search", "--dataset", data, "--study", study, *flags)
     summary = autoctr.open_study(study).summary()
     return SimpleNamespace(

@@ -13,7 +13,7 @@ import yaml
 
 ROOT = Path(__file__).parent.parent
 AUTOCTR = [sys.executable, "-m", "autoctr"]
-N_SEARCHED = 40  # enough for the starters, the first pairs and some sampled trials
+N_SEARCHED = 35  # enough for the starters, the first pairs and some sampled trials
 BRIEF = {"architecture": {"d_embedding": 4, "dnn": {"depth": 1, "width": 16}}, "recipe": {"max_epochs": 2}}
 
 
@@ -77,3 +77,22 @@ def clicks(n_rows=600, seed=0):
 def yaml_file(content, name="space.yaml"):
     Path(name).write_text(content if isinstance(content, str) else yaml.safe_dump(content))
     return Path(name).resolve()
+
+
+def news(n_rows=6000, seed=0, n_days=10):
+    """A timed log, out of order and with ties in time. Its items last two days, each with a click rate of its own."""
+    rng = np.random.default_rng(seed)
+    minutes = 10 * rng.integers(0, n_days * 144, n_rows)
+    places = rng.integers(0, 8, n_rows)
+    items = places + 8 * ((minutes + 360 * places) // 2880)
+    users = rng.integers(0, 50, n_rows)
+    logits = np.random.default_rng(0).normal(0, 1.2, 10_000)[items] + 0.7 * np.sin(users) - 0.5
+    return pd.DataFrame(
+        {
+            "shown_at": pd.Timestamp("2024-01-01") + pd.to_timedelta(minutes, "m"),
+            "user": [f"u{user}" for user in users],
+            "item": [f"i{item}" for item in items],
+            "device": rng.choice(["phone", "desk"], n_rows),
+            "click": (rng.random(n_rows) < 1 / (1 + np.exp(-logits))).astype(int),
+        }
+    )

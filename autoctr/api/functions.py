@@ -9,8 +9,9 @@ from autoctr.data import sample as synthetic
 from autoctr.data.inspection import Inspection
 from autoctr.data.log import read_log
 from autoctr.data.read.source import Rows
+from autoctr.durations import seconds
 from autoctr.reporting.console import Display
-from autoctr.searching.request import SearchRequest, seconds
+from autoctr.searching.request import SearchRequest
 
 if TYPE_CHECKING:
     from autoctr.api.study import Study
@@ -36,7 +37,7 @@ def search(
 ) -> "Study":
     """Start or resume a search, and wait for it. It runs in a process of its own, with a Ray of its own."""
     data, folder = data_request(dataset, seed, options), None if study is None else Path(study)
-    limits = trials, seconds(time_budget), max_params, max_latency, workers
+    limits = trials, seconds(time_budget, "--time-budget"), max_params, max_latency, workers
     with Display(quiet) as display:
         path, _ = jobs.in_own_process(
             jobs.search, [SearchRequest(data, folder, str(space), *limits, address, storage, device)], display

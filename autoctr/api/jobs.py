@@ -8,15 +8,13 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 
 from autoctr.errors import UserError
 from autoctr.searching import run
 from autoctr.searching.request import OnEvent, SearchRequest
-
-Result = TypeVar("Result")
 
 
 def search(request: SearchRequest, on_event: OnEvent) -> tuple[Path, bool]:
@@ -43,7 +41,7 @@ def _publish(path: Path, storage: str | None, on_event: OnEvent) -> None:
     dashboard.annotate(results, storage)
 
 
-def in_own_process(job: Callable[..., Result], arguments: Sequence[object], on_event: OnEvent) -> Result:
+def in_own_process[Result](job: Callable[..., Result], arguments: Sequence[object], on_event: OnEvent) -> Result:
     """Run `job(*arguments, on_event)` in a child. Events and the outcome come back through its standard output."""
     registry = sys.modules.get("autoctr.model.operations")
     operations = cloudpickle.dumps(registry.added()) if registry and registry.added() else None

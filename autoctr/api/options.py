@@ -1,13 +1,15 @@
 """The keyword arguments that say how to read a click log."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
 
-from autoctr.data.columns.schema import Overrides, Schema
+from autoctr.data.columns.schema import MIN_REFRESH, Overrides, Schema
 from autoctr.data.log import DataRequest
 from autoctr.data.read.source import Rows, open_source
+from autoctr.durations import seconds
 from autoctr.errors import UserError
 
 PathLike = str | os.PathLike[str]
@@ -22,6 +24,7 @@ class DataOptions(TypedDict, total=False):
     label: str | None
     positive: str | int | bool | None
     time: str | None
+    refresh: str | float | None
     shuffle: bool | None
     group: str | None
     weight: str | None
@@ -45,11 +48,20 @@ def data_request(dataset: Rows, seed: int, options: DataOptions) -> DataRequest:
     sources = [dataset, given.pop("valid", None), given.pop("test", None)]
     train, valid, test = (None if rows is None else _portable(rows) for rows in sources)
     shuffle = True if given.pop("shuffle", None) else None
+    refresh = _refresh(given.pop("refresh")) if "refresh" in given else None
     schema = Schema.read(Path(given.pop("schema"))) if "schema" in given else None
     for name, value in given.items():
         given[name] = str(value) if name not in LISTS else [value] if isinstance(value, str) else list(map(str, value))
     assert train is not None
-    return DataRequest(train, valid, test, Overrides.parse(given).replace(schema_file=schema, shuffle=shuffle), seed)
+    overrides = Overrides.parse(given).replace(schema_file=schema, shuffle=shuffle, refresh=refresh)
+    return DataRequest(train, valid, test, overrides, seed)
+
+
+def _refresh(duration: str | float) -> int:
+    length = seconds(duration, "--refresh")
+    if length is None or not MIN_REFRESH <= length < math.inf:
+        raise UserError(f"--refresh must be a minute or more, such as 1h or 1d, not {duration!r}.")
+    return round(length)
 
 
 def _portable(rows: Rows) -> Rows:

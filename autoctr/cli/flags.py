@@ -16,6 +16,7 @@ Test = Annotated[Path | None, Option(metavar="PATH", help="Test rows. By default
 Label = Annotated[str | None, _column("The column to predict. By default it is inferred.")]
 Positive = Annotated[str | None, Option(metavar="VALUE", help="The label's value for a click.")]
 Time = Annotated[str | None, _column("The event time, by which the rows are split. By default it is inferred.")]
+Refresh = Annotated[str | None, Option(metavar="1h|1d", help="How often you will run `update`. By default never.")]
 Shuffle = Annotated[bool, Option("--shuffle", help="Split at random, though the log has an event time.")]
 Impressions = Annotated[str | None, _column("Each row stands for this many impressions, and the label counts clicks.")]
 Group = Annotated[str | None, _column("Also give the AUC within each value of this column (gAUC).")]

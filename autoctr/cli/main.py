@@ -28,7 +28,7 @@ app = Typer(
 def main() -> None:
     logging.basicConfig(format="%(message)s", handlers=[output.Warnings()])
     gc.set_threshold(100_000)  # collecting during the large imports, and again at exit, costs a second
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     try:
         app(prog_name="autoctr")
     except (UserError, OSError) as error:
@@ -56,6 +56,7 @@ def search(
     storage: Annotated[str | None, Option(metavar="URL", help="Keep the study in this database too.")] = None,
     positive: flags.Positive = None,
     time: flags.Time = None,
+    refresh: flags.Refresh = None,
     shuffle: flags.Shuffle = False,
     group: flags.Group = None,
     weight: flags.Weight = None,
@@ -73,11 +74,22 @@ def search(
     """Search for the best model, or resume a search."""
     from autoctr.api import jobs
     from autoctr.api.options import data_request
-    from autoctr.searching.request import SearchRequest, seconds
+    from autoctr.durations import seconds
+    from autoctr.searching.request import SearchRequest
 
     data = data_request(dataset, seed, flags.data_options(context))
     request = SearchRequest(
-        data, study, space, trials, seconds(time_budget), max_params, max_latency, workers, address, storage, device
+        data,
+        study,
+        space,
+        trials,
+        seconds(time_budget, "--time-budget"),
+        max_params,
+        max_latency,
+        workers,
+        address,
+        storage,
+        device,
     )
     with output.display() as display:
         path, finished = jobs.search(request, display)
@@ -122,6 +134,7 @@ def train(
     onnx: flags.Onnx = False,
     positive: flags.Positive = None,
     time: flags.Time = None,
+    refresh: flags.Refresh = None,
     shuffle: flags.Shuffle = False,
     group: flags.Group = None,
     weight: flags.Weight = None,
@@ -170,6 +183,21 @@ def evaluate(
 
 
 @app.command()
+def update(
+    model: flags.Model,
+    dataset: Annotated[Path, Option(metavar="PATH", help="Labelled rows, later than all that it has counted.")],
+    folder: flags.ModelOutput,
+    time_format: flags.TimeFormat = None,
+    json: flags.Json = False,
+) -> None:
+    """Bring a model of a timed log up to date with new rows."""
+    _tune_memory()
+    with output.display() as display:
+        result = autoctr.load(model).update(dataset, folder, display, time_format=time_format)
+    output.update(result, folder, json)
+
+
+@app.command()
 def inspect(
     context: Context,
     dataset: flags.Dataset,
@@ -180,6 +208,7 @@ def inspect(
     seed: flags.Seed = 0,
     positive: flags.Positive = None,
     time: flags.Time = None,
+    refresh: flags.Refresh = None,
     shuffle: flags.Shuffle = False,
     group: flags.Group = None,
     weight: flags.Weight = None,
@@ -241,6 +270,11 @@ def sample(
     output.wrote(
         f"Wrote {rows:,} synthetic rows to {file}. The best possible AUC on them is about {best_auc:.4f}.", file
     )
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which the ONNX exporter imports. It would list its objects as leaks.
+        gc.freeze()
 
 
 def _tune_memory() -> None:

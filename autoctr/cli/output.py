@@ -9,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from autoctr import durations
 from autoctr.text import printable
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from autoctr.reporting.findings import Summaries
     from autoctr.serving.evaluation import Evaluation
     from autoctr.serving.frozen import FrozenConfig
+    from autoctr.serving.update import Update
 
 ROLES = {"valid": "Validation", "test": "Test"}
 
@@ -59,6 +61,8 @@ def display() -> "Display":
 
 
 def search(study: "Study", finished: bool, as_json: bool) -> None:
+    from autoctr.reporting import findings
+
     summary, path = study.summary(), shlex.quote(str(study.path))
     if as_json:
         return print(json.dumps(summary | {"interrupted": not finished}))
@@ -68,6 +72,8 @@ def search(study: "Study", finished: bool, as_json: bool) -> None:
     if summary["best_trial"] is not None:
         say(f"{'Winner' if finished else 'Best so far'}: trial {summary['best_trial']}, {summary['operations']}")
         _scores(study.winner)
+        for line in findings.refresh_advice(summary["refresh_gains"]):
+            say(line)
     if not finished:
         return say("", "Interrupted. Run the same command to resume.")
     return say(
@@ -86,7 +92,8 @@ def model(config: "FrozenConfig", folder: Path, as_json: bool) -> None:
         figures = {
             f"{role}_{name}": getattr(s, name) for role, s in config.scores.items() for name in ("auc", "logloss")
         }
-        split = {"time": config.reading.time, "periods": config.data.periods or {}}
+        split: dict[str, object] = {"time": config.reading.time, "periods": config.data.periods or {}}
+        split["covers"] = config.covers and config.covers.content()
         return print(json.dumps({"model": str(folder)} | figures | split))
     say(f"Wrote {folder}: {config.summary()}")
     _scores(config)
@@ -100,14 +107,37 @@ def evaluation(result: "Evaluation", as_json: bool) -> None:
             "auc_interval": scores.interval,
             "caveat": scores.caveat,
             "seen_in_training": result.seen,
+            "refresh": result.refresh,
         }
         more["shifts"] = list(map(asdict, result.shifts))
         return print(json.dumps(scores.content() | more | ({"held_out": held_out.content()} if held_out else {})))
     say(f"{scores.rows:,} rows: {scores.describe()}")
     say(f"Calibration: {scores.calibration_ratio:.3f} predicted clicks for each real one")
+    if result.refresh:
+        period = durations.describe(result.refresh)
+        say(f"The rows were replayed: the history was brought up to date every {period}, and the weights were not.")
     if result.seen:
         say("The model was trained or chosen on these rows, so the figures above flatter it.")
-    return say(f"On the {held_out.rows:,} test rows among them: {held_out.describe()}") if held_out else None
+    return say(f"On the {held_out.rows:,} test rows among them, held out: {held_out.describe()}") if held_out else None
+
+
+def update(result: "Update", folder: Path, as_json: bool) -> None:
+    before, covers = result.before, result.config.covers
+    assert covers
+    if as_json:
+        done = {"rows": result.rows, "new_ids": result.n_new_ids, "trained": result.has_new_weights}
+        print(
+            json.dumps({"model": str(folder), "before": before and before.content(), "covers": covers.content()} | done)
+        )
+        return
+    if before:
+        say(f"The old model on the {result.rows:,} new rows: {before.describe()}")
+        say(f"Calibration: {before.calibration_ratio:.3f} predicted clicks for each real one")
+    else:
+        say(f"The {result.rows:,} new rows have only one class, so they can't judge the old model.")
+    training = "trained on" if result.has_new_weights else "kept its weights, as training on did not show a gain"
+    say(f"Wrote {folder}. It has counted the rows, met {result.n_new_ids:,} new ids and {training}.")
+    say(f"It covers {covers.rows:,} rows from {covers.first} to {covers.last}.")
 
 
 def inspection(result: "Inspection", schema_file: Path | None, as_json: bool) -> None:
@@ -155,8 +185,8 @@ def _evidence(summaries: "Summaries") -> None:
 
 
 def _scores(config: "FrozenConfig") -> None:
-    from autoctr.reporting.reading import describe_split
+    from autoctr.reporting.reading import describe_coverage, describe_split
 
     say(f"  {config.describe_networks()}")
     say(*(f"  {ROLES[role]:10}  {scores.describe()}" for role, scores in config.scores.items()))
-    say(describe_split(config.reading, config.data.cut_roles, config.data.periods))
+    say(describe_split(config.reading, config.data.cut_roles, config.data.periods), *describe_coverage(config))

@@ -5,7 +5,7 @@ import numpy as np
 from autoctr.data.dataset import Dataset
 from autoctr.data.encode.categorical import FIRST_ID, Categorical
 from autoctr.data.encode.channels import UNSEEN, Channels
-from autoctr.data.encode.statistics import Folds
+from autoctr.data.encode.statistics import Folds, Statistic
 from autoctr.data.encode.tables import Tables
 
 N_FOLDS = 5
@@ -31,6 +31,7 @@ def holding_out(dataset: Dataset, is_held_out: np.ndarray) -> Dataset:
             _mark_unseen(arrays[f"{encoder.key}.id"], n_train)
     folds = _statistics_folds(arrays, n_train)
     for statistic in dataset.catalog.statistics:
+        assert isinstance(statistic, Statistic), "folds of a timed log would train on the future"
         arrays |= statistic.fit(arrays, folds, Tables())
     return Dataset(dataset.catalog, arrays, {"train": n_train, "valid": len(order) - n_train, "test": 0})
 
@@ -42,4 +43,4 @@ def _mark_unseen(ids: np.ndarray, n_train: int) -> None:
 
 def _statistics_folds(arrays: Channels, n_train: int) -> Folds:
     clusters, impressions = (arrays[name][:n_train] if name in arrays else None for name in ("cluster", "impressions"))
-    return Folds.of(arrays["label"][:n_train], None, clusters, impressions)
+    return Folds.of(arrays["label"][:n_train], clusters, impressions)

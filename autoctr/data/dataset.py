@@ -11,10 +11,12 @@ import numpy as np
 
 from autoctr.config import Config
 from autoctr.data.columns import ids
+from autoctr.data.columns.schema import Schema
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.fields import MAX_COMBINATIONS, Encoding, make_fields
 from autoctr.data.encode.gaps import Gaps, Tally
+from autoctr.data.labelled import SavedColumns
 from autoctr.data.log import ClickLog, DataRequest, read_log
 from autoctr.data.read.column import Column
 from autoctr.data.read.table import OnProgress
@@ -23,6 +25,7 @@ from autoctr.errors import Damaged, UserError
 Role = Literal["train", "valid", "test"]
 ENCODERS = "encoders"
 REFIT = "refit"  # the subfolder in which the validation rows count as training rows
+JUDGING_ARRAYS = ("label", "weight", "impressions", "group", "cluster")
 WAS_VALID = "was_valid"  # the array there that marks them
 
 
@@ -64,9 +67,8 @@ class Dataset:
     def open(cls, folder: Path, provenance: Provenance) -> "Dataset":
         arrays = {file.stem: load_array(file) for file in sorted(folder.glob("*.npy"))}
         catalog = Catalog.load(folder / ENCODERS)
-        fields = make_fields(
-            catalog, Encoding(label_statistics=True, n_combinations=MAX_COMBINATIONS, weak_combinations=True)
-        )
+        richest = Encoding(label_statistics=True, n_combinations=MAX_COMBINATIONS, weak_combinations=True, history=True)
+        fields = make_fields(catalog, richest)
         if lost := {"label", *(channel for field in fields for channel in field.channels)} - set(arrays):
             raise Damaged(folder / f"{min(lost)}.npy", "it is missing")
         return cls(catalog, arrays, provenance.rows)
@@ -107,6 +109,11 @@ def read_with_provenance(request: DataRequest, on_progress: OnProgress) -> tuple
     log = read_log(request, on_progress)
     hashing.join()
     return log, Provenance.of(request, log)
+
+
+def saved_columns(folder: Path, role: str, schema: Schema) -> SavedColumns:
+    """A held-out part of a timed log as it was read, in the order of the data set's arrays."""
+    return SavedColumns(folder / role, schema.needed_columns)
 
 
 def load_array(file: Path) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from autoctr.data.columns import kinds, leaks, numbers, overrides, times
+from autoctr.data.columns import candidates, kinds, leaks, numbers, overrides, times
 from autoctr.data.columns.outcomes import Outcomes
 from autoctr.data.columns.schema import ColumnSpec, Overrides
 from autoctr.data.read.column import Column
@@ -49,6 +49,20 @@ class Examiner:
         if len(self._originals) < len(column):
             column = column.select(self._originals)
         return Finding(spec, self._find_leak(column, spec))
+
+    def with_candidates(self, specs: dict[str, ColumnSpec]) -> dict[str, ColumnSpec]:
+        """Each list with the column whose ids it holds, if any. A schema's word stands, as long as those are ids."""
+        with_ids = [name for name, spec in specs.items() if spec.has_ids]
+        list_names = [name for name, spec in specs.items() if spec.kind == "multi"]
+        found = {name: specs[name].items_of for name in list_names if specs[name].items_of in with_ids}
+        reasons = {name: spec.reason for name, spec in specs.items()}
+        if list_names and not self._given.schema_file:
+            samples = {name: self._table.sample(name, self._sample) for name in with_ids}
+            for name in list_names:
+                if candidate := candidates.find(self._table.sample(name, self._sample), specs[name], samples):
+                    found[name] = candidate
+                    reasons[name] += f", of the ids in {candidate!r}"
+        return {name: spec.replace(items_of=found.get(name), reason=reasons[name]) for name, spec in specs.items()}
 
     def _spec(self, column: Column) -> ColumnSpec:
         name, train = column.name, self._split.rows["train"]

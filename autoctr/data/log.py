@@ -101,21 +101,31 @@ def read_log(
     examiner = Examiner(table, given, structure, parted, found)
     features = [name for name in table.names if name != target.column]
     findings = dict(zip(features, table.map(examiner.examine, features)))
+    _check_refresh(given, parted)
+    specs = examiner.with_candidates({name: finding.spec for name, finding in findings.items()})
     schema = Schema(
         label=target,
         time=parted.time,
+        refresh=given.refresh,
         shuffle=given.shuffle,
         requests=tuple(parted.requests),
         independent_rows=given.schema_file.independent_rows if given.schema_file else None,
         group=given.group,
         weight=given.weight,
         impressions=given.impressions,
-        columns={name: finding.spec for name, finding in findings.items()},
+        columns=specs,
         headerless=table.headerless,
     )
     if not schema.features:
         raise UserError("No column is left to learn from: all are constant, row ids or ignored.")
     return ClickLog(table, schema, found, parted, {name: f.leak for name, f in findings.items() if f.leak})
+
+
+def _check_refresh(given: Overrides, parted: Split) -> None:
+    if given.refresh and not parted.time:
+        raise UserError("--refresh needs rows that are split by their event time. Name it with --time.")
+    if given.refresh and not parted.time_format:
+        raise UserError(f"--refresh needs dates, but {parted.time!r} holds plain numbers. Write them as Unix times.")
 
 
 def _find_label(table: Table, given: Overrides) -> tuple[Label, Overrides]:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from autoctr.data.columns.times import DAY
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
 from autoctr.outputs import writing
@@ -19,9 +20,16 @@ N_TAGS, MAX_TAGS = 20, 4
 CHUNK_ROWS = 100_000
 PLANTED = (("site", "category"), ("device", "slot", "format"))  # `browser` is noise
 
+START = np.datetime64("2024-01-01T00:00:00")
+N_DAYS = 14  # in one sample. That of the next seed follows it.
+N_FORTNIGHTS = 1000  # after which the seeds start again from the first
+AD_DAYS = 3  # every second ad runs for so long, and then a new one takes its place
+N_AD_EFFECTS = 100_003
+DRIFT_DAYS = 20  # in which a category's appeal rises and falls once
+
 
 class World:
-    """The effects are the same for every seed, so that one sample can test a model of another."""
+    """The effects are the same for every seed, so that one sample can test or update a model of an earlier one."""
 
     def __init__(self) -> None:
         rng = np.random.default_rng(2027)
@@ -29,13 +37,19 @@ class World:
         self.tag_effects = rng.normal(0, 0.5, N_TAGS)
         self.pairs = rng.normal(0, 0.8, (SIZES["site"], 2)) @ rng.normal(0, 0.8, (2, SIZES["category"]))
         self.triples = 0.8 * np.einsum("i,j,k->ijk", [1, -1, 0.5], [1, -1, -1, 1], [-1, 1, 1, -1])
+        self.ad_phases = rng.random(SIZES["ad_id"])
+        self.short_ad_effects = rng.normal(0, 0.6, N_AD_EFFECTS)
+        self.category_phases = rng.random(SIZES["category"])
 
     def rows(self, n_rows: int, seed: int) -> Iterator[tuple[pa.Table, np.ndarray]]:
-        """Chunks of rows, each with its true probabilities."""
+        """Chunks of rows in time order, each with its true probabilities."""
         for start in range(0, n_rows, CHUNK_ROWS):
-            yield self._chunk(min(CHUNK_ROWS, n_rows - start), np.random.default_rng([seed, start]))
+            places = np.arange(start, min(start + CHUNK_ROWS, n_rows))
+            days = N_DAYS * (seed % N_FORTNIGHTS + places / n_rows)
+            yield self._chunk(days, np.random.default_rng([seed, start]))
 
-    def _chunk(self, n: int, rng: np.random.Generator) -> tuple[pa.Table, np.ndarray]:
+    def _chunk(self, days: np.ndarray, rng: np.random.Generator) -> tuple[pa.Table, np.ndarray]:
+        n = len(days)
         ids = {name: (size * rng.random(n) ** (3 if size > 100 else 1.2)).astype(int) for name, size in SIZES.items()}
         price, age = rng.lognormal(2, 0.8, n).round(2), rng.integers(18, 70, n)
         offsets = np.r_[0, rng.integers(0, MAX_TAGS + 1, n).cumsum()]
@@ -45,16 +59,26 @@ class World:
         logits += np.bincount(owners, self.tag_effects[tags], n) / np.diff(offsets).clip(1)
         hidden_age = rng.random(n) < 0.05
         logits += -0.4 * (np.log(price + 0.01) - 2) + np.where(hidden_age, 0, 0.4 * np.cos((age - 18) / 10))
-        probabilities = 1 / (1 + np.exp(-logits))
+        logits += 0.4 * np.sin(2 * np.pi * (days / DRIFT_DAYS + self.category_phases[ids["category"]]))
+        ids["ad_id"], ad_logits = self._ads(ids["ad_id"], days)
+        probabilities = 1 / (1 + np.exp(-logits - ad_logits))
         tag_lists = pa.ListArray.from_arrays(offsets.astype(np.int32), _named("tag", tags))
         columns = {
             "click": (rng.random(n) < probabilities).astype(np.int8),
+            "shown_at": START + (days * DAY).astype("timedelta64[s]"),
             **{name: _named(name.removesuffix("_id"), codes) for name, codes in ids.items()},
             "price": price,
             "age": pa.array(age, mask=hidden_age),
             "tags": pc.binary_join(tag_lists, "|"),
         }
         return pa.table(columns), probabilities
+
+    def _ads(self, places: np.ndarray, days: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ad that holds each place on that day, and its effect. A short-lived one wears off as it runs."""
+        generations, share_run = np.divmod(days / AD_DAYS + self.ad_phases[places], 1)
+        is_short_lived = places % 2 == 0
+        ads = np.where(is_short_lived, places + SIZES["ad_id"] * generations.astype(int), places)
+        return ads, np.where(is_short_lived, self.short_ad_effects[ads % N_AD_EFFECTS] + 0.6 * (0.5 - share_run), 0)
 
 
 def write(output: Path, n_rows: int, seed: int) -> float:
@@ -105,4 +129,4 @@ def _is_sample(path: Path, seeds: set[int]) -> bool:
 
 
 def _named(prefix: str, codes: np.ndarray) -> pa.Array:
-    return pa.array([f"{prefix}{code}" for code in range(codes.max(initial=0) + 1)]).take(codes)
+    return pc.binary_join_element_wise(prefix, pa.array(codes).cast(pa.string()), "")

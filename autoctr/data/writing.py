@@ -1,141 +1,217 @@
 """Fitting a log's encoders, and writing its rows as a data set's folder."""
 
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from autoctr.data.columns.schema import Schema
-from autoctr.data.dataset import ENCODERS, REFIT, WAS_VALID, judging_arrays
+from autoctr.data.dataset import ENCODERS, REFIT, WAS_VALID, judging_arrays, saved_columns
+from autoctr.data.encode import choosing, rare_ids, updating
 from autoctr.data.encode import columns as column_encoders
-from autoctr.data.encode import combinations, rare_ids
-from autoctr.data.encode.catalog import Catalog
-from autoctr.data.encode.categorical import FIRST_ID, Categorical, Multi
+from autoctr.data.encode.catalog import LAST_ROWS, Catalog
+from autoctr.data.encode.categorical import Categorical
 from autoctr.data.encode.channels import Channels
+from autoctr.data.encode.clock import N_STALE_PERIODS, Clock, Timeline
 from autoctr.data.encode.columns import ColumnEncoder
-from autoctr.data.encode.combinations import Combination
-from autoctr.data.encode.numeric import Datetime, Elapsed, Numeric, Vector
-from autoctr.data.encode.statistics import Folds, Part, Statistic
+from autoctr.data.encode.fields import Encoding
+from autoctr.data.encode.history import History
+from autoctr.data.encode.ledger import Ledger
+from autoctr.data.encode.numeric import Numeric
+from autoctr.data.encode.statistics import Folds, Statistic
 from autoctr.data.encode.tables import Tables
+from autoctr.data.labelled import LabelledRows
 from autoctr.data.log import ClickLog
+from autoctr.data.read.column import Column
 from autoctr.data.read.table import OnProgress
+from autoctr.data.split import event_time
 
-MIN_VALUES_FOR_STATISTICS = 16  # an embedding learns all there is to know about fewer
-BINS_IN_COMBINATIONS = 16
 
-ChooseCombinations = Callable[[Sequence[ColumnEncoder], Channels, Folds], Sequence[Combination]]
+@dataclass(frozen=True)
+class Wanted:
+    """The encodings that some design may use, beyond the columns themselves."""
+
+    n_combinations: int | None = None  # None for no statistics at all
+    history: bool = False
+
+    @classmethod
+    def by(cls, encodings: Sequence[Encoding]) -> "Wanted":
+        counts = [encoding.n_combinations for encoding in encodings if encoding.uses_statistics]
+        return cls(max(counts, default=None), any(encoding.history for encoding in encodings))
 
 
 def encode(
-    log: ClickLog,
-    folder: Path,
-    seed: int,
-    n_combinations: int | None,
-    on_progress: OnProgress,
-    with_refit: bool = False,
+    log: ClickLog, folder: Path, seed: int, wanted: Wanted, on_progress: OnProgress, with_refit: bool = False
 ) -> None:
-    """Fit the encoders on the training rows and write all rows. With no `n_combinations` there are no statistics.
+    """Fit the encoders on the training rows, and write all rows.
 
     `with_refit` writes them a second time, by encoders that are fitted on the training and validation rows together.
     """
-
-    def choose(encoders: Sequence[ColumnEncoder], channels: Channels, folds: Folds) -> list[Combination]:
-        on_progress("Choosing column combinations")
-        return _choose_combinations(log.schema, encoders, channels, folds, n_combinations or 0)
-
-    parts = log.split.rows
-    has_statistics = n_combinations is not None
-    catalog = _write(log, list(parts.values()), folder, seed, choose if has_statistics else None, on_progress)
+    rows = log.split.rows
+    held_out = {role: rows[role] for role in ("valid", "test")}
+    catalog = _Writer(log, rows["train"], held_out, folder, seed, on_progress).write(wanted)
     if with_refit:
-        chosen = [Combination(s.parts, s.is_weak) for s in catalog.statistics if len(s.parts) > 1]
-        joined = [np.concatenate([parts["train"], parts["valid"]]), parts["test"]]
-        _write(log, joined, folder / REFIT, seed, (lambda *_: chosen) if has_statistics else None, on_progress)
+        both = np.concatenate([rows["train"], rows["valid"]])
+        _Writer(log, both, {"test": rows["test"]}, folder / REFIT, seed, on_progress).write(catalog)
     log.table.close()
 
 
-def _write(
-    log: ClickLog,
-    parts: Sequence[np.ndarray],
-    folder: Path,
-    seed: int,
-    choose: ChooseCombinations | None,
-    on_progress: OnProgress,
-) -> Catalog:
-    """The first of the `parts` has the rows that the encoders are fitted on."""
-    folder.mkdir(parents=True)
-    schema, split = log.schema, log.split
-    rng = np.random.default_rng(seed)
-    order = np.concatenate([rng.permutation(rows) for rows in parts])
-    train = order[: len(parts[0])]
-    trained_on = log.outcomes.select(train)
-    tables = Tables()
-    stored: Channels = {}
+class _Writer:
+    """Each part is stored shuffled. In a timed log the held-out parts are also saved as they were read."""
 
-    def store(channels: Channels) -> None:
-        for name, array in channels.items():
-            np.save(folder / f"{name}.npy", array)
-            stored[name] = np.load(folder / f"{name}.npy", mmap_mode="r")
+    def __init__(
+        self,
+        log: ClickLog,
+        training: np.ndarray,
+        held_out: dict[str, np.ndarray],
+        folder: Path,
+        seed: int,
+        on_progress: OnProgress,
+    ) -> None:
+        self._log, self._schema = log, log.schema
+        self._folder, self._on_progress = folder, on_progress
+        self._training = training
+        rng = np.random.default_rng(seed)
+        self._shuffled = rng.permutation(training)
+        self._held_out = {role: rng.permutation(rows) for role, rows in held_out.items()}
+        self._order = np.concatenate([self._shuffled, *self._held_out.values()])
+        self._outcomes = log.outcomes.select(self._shuffled)
+        self._tables = Tables()
+        self._stored: Channels = {}
 
-    def encode_column(numbered: tuple[int, str]) -> list[ColumnEncoder]:
-        index, name = numbered
-        on_progress(f"Encoding column {index + 1} of {len(schema.features)}")
-        whole = {needed: log.table.column(needed) for needed in (name, schema.columns[name].measured_from) if needed}
-        training = {needed: column.select(parts[0]) for needed, column in whole.items()}
-        encoders = column_encoders.fit(index, name, schema, training, tables)
+        self._clock: Clock | None = None
+        self._last_rows: dict[str, Column] = {}
+        if time := self._schema.time:
+            column = log.table.column(time)
+            times = event_time.read(column, log.split.time_format)[self._shuffled]
+            self._clock, self._times = Clock.fit(time, log.split.time_format, self._schema.refresh, times)
+            self._latest = np.flatnonzero(self._times == self._clock.until)
+            self._save_as_read(column)
+
+    def write(self, wanted: Wanted | Catalog) -> Catalog:
+        """Given another catalog, it keeps that one's choice of statistics and histories."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        catalog = Catalog(columns=self._write_columns(), clock=self._clock)
+        self._store({name: array[self._order] for name, array in judging_arrays(self._log).items()})
+        if "valid" not in self._held_out:
+            self._store({WAS_VALID: np.isin(self._order, self._log.split.rows["valid"])})
+        if self._clock:
+            catalog = self._write_histories(catalog, wanted, self._clock.training(self._times, self._outcomes))
+        else:
+            catalog = self._write_statistics(catalog, wanted)
+        catalog.save(self._folder / ENCODERS, self._tables)
+        return catalog
+
+    def _write_columns(self) -> tuple[ColumnEncoder, ...]:
+        """A list that shares another column's vocabulary comes after it."""
+        features = self._schema.features
+        self._encoders: dict[str, list[ColumnEncoder]] = {}
+        for shares in (False, True):
+            names = [name for name, spec in features.items() if bool(spec.items_of) == shares]
+            self._encoders |= dict(zip(names, self._log.table.map(self._write_column, names)))
+        return tuple(encoder for name in features for encoder in self._encoders[name])
+
+    def _write_column(self, name: str) -> list[ColumnEncoder]:
+        features = self._schema.features
+        index = list(features).index(name)
+        self._on_progress(f"Encoding column {index + 1} of {len(features)}")
+        lists = [other for other, spec in features.items() if spec.items_of == name]
+        whole = {own: self._log.table.column(own) for own in (name, features[name].measured_from, *lists) if own}
+        training = {own: column.select(self._training) for own, column in whole.items()}
+        encoders = column_encoders.fit(index, name, self._schema, training, self._tables, self._encoders)
         for encoder in encoders:
-            store({channel: codes.take(order, axis=0) for channel, codes in encoder.encode(whole, tables).items()})
+            channels = encoder.encode(whole, self._tables)
+            self._store({channel: codes.take(self._order, axis=0) for channel, codes in channels.items()})
         if isinstance(first := encoders[0], Categorical) and first.is_likelier_quantity:
             quantity = next(encoder for encoder in encoders if isinstance(encoder, Numeric))
-            encoders[0] = first.replace(min_count=rare_ids.min_count(first, quantity, stored, trained_on.labels))
+            min_count = rare_ids.min_count(first, quantity, self._stored, self._outcomes.labels)
+            encoders[0] = first.replace(min_count=min_count)
+        if self._clock:
+            self._save_as_read(whole[name])
         return encoders
 
-    columns = tuple(chain.from_iterable(log.table.map(encode_column, enumerate(schema.features))))
-    store({name: array[order] for name, array in judging_arrays(log).items()})
-    if len(train) > len(split.rows["train"]):
-        store({WAS_VALID: np.isin(order, split.rows["valid"])})
+    def _save_as_read(self, column: Column) -> None:
+        self._last_rows[column.name] = column.select(self._shuffled[self._latest])
+        for role, rows in self._held_out.items():
+            saved_columns(self._folder, role, self._schema).save(column.select(rows))
 
-    statistics = []
-    if choose is not None:
-        times, clusters = (None if array is None else array[train] for array in (split.row_times, split.clusters))
-        folds = Folds.of(trained_on.labels, times, clusters, trained_on.impressions)
-        singles = [Combination((_parts(e)[0],), is_weak=False) for e in columns if _deserves_statistics(e)]
-        chosen = [*singles, *choose(columns, stored, folds)]
-        statistics = [Statistic(key=f"s{i}", parts=own.parts, is_weak=own.is_weak) for i, own in enumerate(chosen)]
-        for index, _ in enumerate(log.table.map(lambda s: store(s.fit(stored, folds, tables)), statistics)):
-            on_progress(f"Counting statistics: {index + 1} of {len(statistics)}")
-    catalog = Catalog(columns=columns, statistics=tuple(statistics))
-    catalog.save(folder / ENCODERS, tables)
-    return catalog
+    def _write_statistics(self, catalog: Catalog, wanted: Wanted | Catalog) -> Catalog:
+        statistics = wanted.statistics if isinstance(wanted, Catalog) else self._choose_statistics(catalog, wanted)
+        folds = self._folds()
 
+        def write(statistic: Statistic | History) -> None:
+            assert isinstance(statistic, Statistic)
+            self._store(statistic.fit(self._stored, folds, self._tables))
 
-def _choose_combinations(
-    schema: Schema, encoders: Sequence[ColumnEncoder], channels: Channels, folds: Folds, n_combinations: int
-) -> list[Combination]:
-    likelier: list[Part] = []
-    second_readings: list[Part] = []
-    for encoder in encoders:
-        spec = schema.columns[encoder.column]
-        if not spec.is_read_both_ways or encoder.kind == spec.kind:
-            likelier += _parts(encoder)
-        elif isinstance(encoder, Categorical):
-            second_readings += _parts(encoder)
-    return combinations.choose(likelier, second_readings, channels, folds, n_combinations)
+        for index, _ in enumerate(self._log.table.map(write, statistics)):
+            self._on_progress(f"Counting statistics: {index + 1} of {len(statistics)}")
+        return catalog.replace(statistics=tuple(statistics))
 
+    def _write_histories(self, catalog: Catalog, wanted: Wanted | Catalog, timeline: Timeline) -> Catalog:
+        histories = (
+            wanted.histories if isinstance(wanted, Catalog) else self._choose_histories(catalog, wanted, timeline)
+        )
+        n_later = max(len(self._training) // N_STALE_PERIODS, 1)
+        columns = [
+            e.replace(turnover=choosing.turnover(self._stored[f"{e.key}.id"], timeline, n_later))
+            if type(e) is Categorical
+            else e
+            for e in catalog.columns
+        ]
+        catalog = catalog.replace(columns=tuple(columns), statistics=tuple(histories))
+        training = {name: array[: len(self._training)] for name, array in self._stored.items()}
+        arrays: Channels = {}
 
-def _deserves_statistics(encoder: ColumnEncoder) -> bool:
-    return type(encoder) is Categorical and encoder.n_ids() - FIRST_ID >= MIN_VALUES_FOR_STATISTICS
+        def write(history: History) -> None:
+            past = Ledger(history.scales)
+            for name, codes in history.replay(training, timeline, past).items():
+                file = self._folder / f"{name}.npy"
+                arrays[name] = np.lib.format.open_memmap(file, "w+", codes.dtype, self._order.shape)
+                arrays[name][: len(codes)] = codes
+            self._tables[history.key] = past.table()
 
+        for index, _ in enumerate(self._log.table.map(write, histories)):
+            self._on_progress(f"Counting histories: {index + 1} of {len(histories)}")
+        labels = self._outcomes.labels[self._latest]
+        hashes = updating.row_hashes(catalog, self._last_rows, labels, np.arange(len(labels)))
+        self._tables[LAST_ROWS] = pa.table({"hash": hashes})
+        if histories:
+            self._write_later_histories(catalog, arrays)
+        return catalog
 
-def _parts(encoder: ColumnEncoder) -> list[Part]:
-    name, key = encoder.column, encoder.key
-    if isinstance(encoder, Categorical):
-        return [] if isinstance(encoder, Multi) else [Part(name=name, column=name, channel=f"{key}.id")]
-    if isinstance(encoder, Vector):
-        return []
-    shown = f"{name} (time since)" if isinstance(encoder, Elapsed) else name
-    bins = Part(name=shown, column=name, channel=f"{key}.bin", step=-(-encoder.n_bins // BINS_IN_COMBINATIONS))
-    if not isinstance(encoder, Datetime):
-        return [bins]
-    cycles = [Part(name=f"{name} ({cycle})", column=name, channel=f"{key}.{cycle}") for cycle in ("hour", "weekday")]
-    return [*cycles, bins] if encoder.has_trend else cycles
+    def _write_later_histories(self, catalog: Catalog, arrays: Channels) -> None:
+        """Each held-out part is replayed as a later file would be, by a model that has counted the parts before it."""
+        tables, start = self._tables, len(self._training)
+        for role, rows in self._held_out.items():
+            columns = saved_columns(self._folder, role, self._schema)
+            replayed = updating.replay(catalog, tables, LabelledRows(columns, self._log.outcomes.select(rows).arrays()))
+            for name, array in arrays.items():
+                array[start : start + len(rows)] = replayed.channels[name]
+            catalog, tables = replayed.catalog, replayed.tables
+            start += len(rows)
+
+    def _choose_statistics(self, catalog: Catalog, wanted: Wanted) -> Sequence[Statistic]:
+        if wanted.n_combinations is None:
+            return []
+        self._on_progress("Choosing column combinations")
+        return choosing.statistics(self._schema, catalog.columns, self._stored, self._folds(), wanted.n_combinations)
+
+    def _choose_histories(self, catalog: Catalog, wanted: Wanted, timeline: Timeline) -> list[History]:
+        prior = self._outcomes.click_rate
+        statistics = self._choose_statistics(catalog, wanted)
+        histories = [History(key=own.key, parts=own.parts, is_weak=own.is_weak, prior=prior) for own in statistics]
+        if wanted.history:
+            self._on_progress("Choosing the ids whose history matters")
+            histories += choosing.histories(self._schema, catalog.columns, self._stored, timeline, prior)
+        return histories
+
+    def _folds(self) -> Folds:
+        clusters = self._log.split.clusters
+        own_clusters = None if clusters is None else clusters[self._shuffled]
+        return Folds.of(self._outcomes.labels, own_clusters, self._outcomes.impressions)
+
+    def _store(self, channels: Channels) -> None:
+        for name, array in channels.items():
+            np.save(self._folder / f"{name}.npy", array)
+            self._stored[name] = np.load(self._folder / f"{name}.npy", mmap_mode="r")

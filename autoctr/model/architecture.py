@@ -8,6 +8,9 @@ from autoctr.config import Config
 from autoctr.model import operations as registry
 from autoctr.model.fgcnn import FGCNNSettings
 from autoctr.model.fieldwise import FieldwiseSettings
+from autoctr.model.target_attention import TargetAttentionSettings
+
+OPTIONAL_STAGES = ("target_attention", "fieldwise", "fgcnn")
 
 
 class DNNSettings(Config):
@@ -28,6 +31,7 @@ class Architecture(Config):
     d_embedding: int = Field(16, ge=1, le=1024)
     embedding_norm: bool = False
     pooling: Literal["mean", "sum"] = "mean"
+    target_attention: TargetAttentionSettings | None = None
     fieldwise: FieldwiseSettings | None = None
     fgcnn: FGCNNSettings | None = None
     dnn: DNNSettings = Field(default_factory=DNNSettings)
@@ -44,11 +48,11 @@ class Architecture(Config):
     @property
     def parts(self) -> list[str]:
         """The optional parts that are present."""
-        stages = {"fieldwise": self.fieldwise, "fgcnn": self.fgcnn}
-        return [*(name for name in stages if stages[name]), *self.operations, *["fusion"] * (self.fusion.depth > 0)]
+        stages = [name for name in OPTIONAL_STAGES if getattr(self, name)]
+        return [*stages, *self.operations, *["fusion"] * (self.fusion.depth > 0)]
 
     def without(self, *parts: str) -> "Architecture":
-        absent = {"fieldwise": None, "fgcnn": None, "fusion": FusionSettings()}
+        absent = dict.fromkeys(OPTIONAL_STAGES) | {"fusion": FusionSettings()}
         operations = {name: settings for name, settings in self.operations.items() if name not in parts}
         return self.replace(operations=operations, **{part: absent[part] for part in parts if part in absent})
 

@@ -1,45 +1,59 @@
 """One table for all fields. A field's vector is its row (pooled, for a list) plus a small network of its numbers."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
 from autoctr.model.layers import FieldLinear, join
+from autoctr.model.target_attention import TargetAttention, TargetAttentionSettings
 
 D_NUMBERS = 2
 D_HIDDEN = 16
+D_HISTORY_HIDDEN = 32
 INITIAL_BOUND = 0.01
+OUTPUT_GAIN = 0.2
 
 
 class FieldShape(Protocol):
-    """Fields come in this order: plain ones, those with numbers, lists."""
+    """Fields come in this order: plain ones, those with two numbers, histories (which have more), lists."""
 
     @property
-    def n_ids(self) -> int: ...
+    def n_rows(self) -> int: ...
     @property
     def width(self) -> int: ...
     @property
-    def numbers(self) -> object | None: ...
+    def numbers(self) -> Sequence[object]: ...
+    @property
+    def candidate(self) -> int | None: ...
 
 
 class Embedding(nn.Module):
-    """ids [B, slots] index the table, whose row 0 is padding. numbers is [B, fields with numbers, 2]."""
+    """ids [B, slots] index the table, whose row 0 is padding. numbers is [B, all the fields' pairs of numbers, 2]."""
 
-    def __init__(self, fields: Sequence[FieldShape], d: int, pooling: str) -> None:
+    def __init__(
+        self, fields: Sequence[FieldShape], d: int, pooling: str, attention: TargetAttentionSettings | None = None
+    ) -> None:
         super().__init__()
-        n_numeric = sum(field.numbers is not None for field in fields)
-        lists = [field.width for field in fields if field.width > 1]
-        self.n_slots = [len(fields) - n_numeric - len(lists), n_numeric, *lists]
+        n_numeric = sum(len(field.numbers) == D_NUMBERS for field in fields)
+        histories = [field for field in fields if len(field.numbers) > D_NUMBERS]
+        lists = [field for field in fields if field.width > 1]
+        n_plain = len(fields) - n_numeric - len(histories) - len(lists)
+        self.n_slots = [n_plain, n_numeric, len(histories), *(field.width for field in lists)]
+        self.n_pairs = sum(len(field.numbers) for field in fields) // D_NUMBERS
         self.averages = pooling == "mean"
-        n_rows = 1 + sum(field.n_ids for field in fields)
+        n_rows = 1 + sum(field.n_rows for field in fields)
         self.table = nn.Parameter(torch.empty(n_rows, d).uniform_(-INITIAL_BOUND, INITIAL_BOUND))
-        self.from_numbers = None
-        if n_numeric:
-            hidden = FieldLinear(n_numeric, D_NUMBERS, D_HIDDEN)
-            nn.init.uniform_(hidden.bias, -1, 1)  # spreads the kinks over the numbers' range
-            self.from_numbers = nn.Sequential(hidden, nn.ReLU(inplace=True), FieldLinear(n_numeric, D_HIDDEN, d, 0.2))
+        self.from_numbers = _from_numbers(n_numeric, D_NUMBERS, D_HIDDEN, d) if n_numeric else None
+        self.from_histories = None
+        if histories:
+            self.from_histories = _from_numbers(len(histories), len(histories[0].numbers), D_HISTORY_HIDDEN, d)
+        self.candidates = [field.candidate if attention else None for field in lists]
+        self.attentions: Any = nn.ModuleDict()
+        for index, candidate in enumerate(self.candidates):
+            if attention and candidate is not None:
+                self.attentions[str(index)] = TargetAttention(attention, d)
 
     def look_up(self, ids: Tensor) -> Tensor:
         return nn.functional.embedding(ids, self.table)
@@ -48,12 +62,26 @@ class Embedding(nn.Module):
         """The looked-up rows [B, slots, d] → fields [B, F, d]."""
         if self.n_slots[0] == rows.shape[1]:
             return rows
-        plain, numeric, *lists = rows.split(self.n_slots, dim=1)
-        fields = [plain] if self.n_slots[0] else []
+        plain, numeric, histories, *lists = rows.split(self.n_slots, dim=1)
+        n_plain, n_numeric, n_histories, *_ = self.n_slots
+        fields = [plain] if n_plain else []
         if self.from_numbers is not None:
-            fields.append(numeric + self.from_numbers(numbers.transpose(0, 1)).transpose(0, 1))
-        for items, item_ids in zip(lists, ids.split(self.n_slots, dim=1)[2:]):
-            shares = (item_ids > 0).to(rows.dtype)
-            shares = shares / shares.sum(1, keepdim=True) if self.averages else shares
-            fields.append((shares.unsqueeze(2) * items).sum(1, keepdim=True))
+            fields.append(numeric + self.from_numbers(numbers[:, :n_numeric].transpose(0, 1)).transpose(0, 1))
+        if self.from_histories is not None:
+            by_field = numbers[:, n_numeric:].flatten(1).unflatten(1, (n_histories, -1))
+            fields.append(histories + self.from_histories(by_field.transpose(0, 1)).transpose(0, 1))
+        for index, (items, item_ids) in enumerate(zip(lists, ids.split(self.n_slots, dim=1)[3:])):
+            is_item = (item_ids > 0).to(rows.dtype)
+            shares = is_item / is_item.sum(1, keepdim=True) if self.averages else is_item
+            pooled = (shares.unsqueeze(2) * items).sum(1, keepdim=True)
+            if (slot := self.candidates[index]) is not None:
+                query = plain.narrow(1, slot, 1) if slot < n_plain else numeric.narrow(1, slot - n_plain, 1)
+                pooled = pooled + self.attentions[str(index)](query, items, is_item)
+            fields.append(pooled)
         return join(fields)
+
+
+def _from_numbers(n_fields: int, d_in: int, d_hidden: int, d: int) -> nn.Module:
+    hidden = FieldLinear(n_fields, d_in, d_hidden)
+    nn.init.uniform_(hidden.bias, -1, 1)  # spreads the kinks over the numbers' range
+    return nn.Sequential(hidden, nn.ReLU(inplace=True), FieldLinear(n_fields, d_hidden, d, OUTPUT_GAIN))

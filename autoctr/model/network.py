@@ -27,7 +27,9 @@ class Network(nn.Module):
         self.blocks = {"fields": d} | {name: kind.d_own_table for name, kind in kinds.items() if kind.d_own_table}
         if architecture.fgcnn and architecture.fgcnn.own_table:
             self.blocks["fgcnn"] = d_field
-        self.embedding = Embedding(fields, sum(self.blocks.values()), architecture.pooling)
+        self.embedding = Embedding(
+            fields, sum(self.blocks.values()), architecture.pooling, architecture.target_attention
+        )
         self.norm = BatchNorm(n_fields * d) if architecture.embedding_norm else None
 
         n_all = n_fields + (self.fgcnn.n_new if self.fgcnn else 0)

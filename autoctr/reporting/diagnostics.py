@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from autoctr.data.dataset import ENCODERS, Dataset
+from autoctr.data.encode.statistics import Statistic
 from autoctr.data.encode.tables import Tables
 from autoctr.serving.scorer import Scorer
 from autoctr.study import trials
@@ -49,19 +50,20 @@ def examine(results: Results) -> Diagnostics:
 
 
 def _importance(scorer: Scorer, dataset: Dataset, results: Results) -> pd.DataFrame:
-    """The AUC lost when one column is shuffled, with its statistics and combinations looked up again."""
+    """The AUC lost when one column is shuffled. Its statistics are looked up again, and its histories go with it."""
     catalog, tables = dataset.catalog.narrowed_to(scorer.columns), Tables()
-    tables.read(results.folder.data / ENCODERS, [statistic.key for statistic in catalog.statistics])
+    tables.read(results.folder.data / ENCODERS, [s.key for s in catalog.statistics if isinstance(s, Statistic)])
     rows = dataset.rows("valid")[: min(max(SHUFFLED_CELLS // len(catalog.column_names), 2000), MAX_ROWS)]
     arrays = {name: np.array(array[rows.start : rows.stop]) for name, array in dataset.arrays.items()}
     judge, shuffle = Judge.of(arrays, range(len(rows))), np.random.default_rng(0).permutation(len(rows))
     intact = scorer.logits(arrays, range(len(rows)))
     found = []
     for column in catalog.column_names:
-        keys = {encoder.key for encoder in catalog.columns if encoder.column == column}
+        reading = [s for s in catalog.statistics if any(part.column == column for part in s.parts)]
+        keys = {encoder.key for encoder in catalog.columns if encoder.column == column} | {s.key for s in reading}
         changed = arrays | {name: a[shuffle] for name, a in arrays.items() if name.partition(".")[0] in keys}
-        for statistic in catalog.statistics:
-            if any(part.column == column for part in statistic.parts):
+        for statistic in reading:
+            if isinstance(statistic, Statistic):
                 changed |= statistic.encode(changed, tables)
         logits = scorer.logits(changed, range(len(rows)))
         margin = 1.96 * float((judge.influence(intact) - judge.influence(logits)).norm())

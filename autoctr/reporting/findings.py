@@ -27,6 +27,22 @@ def caveats(summaries: Summaries) -> list[str]:
     return sentences
 
 
+def of_refreshing(results: Results) -> Summaries:
+    """By period, where the search was for a model that is never updated."""
+    return {period: gain.content() | {"pays": gain.clearly_pays} for period, gain in results.refresh_gains.items()}
+
+
+def refresh_advice(gains: Summaries) -> list[str]:
+    paying = {period: gain for period, gain in gains.items() if gain["pays"]}
+    if not paying:
+        return []
+    amounts = ", or ".join(f"{gain['effect']:.3f} every {period}" for period, gain in paying.items())
+    return [
+        f"Updating the model would raise its AUC by about {amounts}. To plan for that, search again with "
+        f"--refresh {next(iter(paying))} and another --study."
+    ]
+
+
 def cells(part: str, summary: dict[str, Any]) -> tuple[str, str, str, str]:
     """A table's row: the part, the verdict, the effect and its interval."""
     if summary["effect"] is None:

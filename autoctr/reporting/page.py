@@ -11,7 +11,7 @@ from autoctr.errors import UserError
 from autoctr.files import bundled
 from autoctr.outputs import writing
 from autoctr.reporting import diagnostics, figures, findings, tables
-from autoctr.reporting.reading import describe_split
+from autoctr.reporting.reading import describe_coverage, describe_split
 from autoctr.study.results import Results
 
 
@@ -65,6 +65,7 @@ def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
         "evidence": summaries,
         "cells": findings.cells,
         "caveats": findings.caveats(summaries),
+        "coverage": [*describe_coverage(config), *findings.refresh_advice(findings.of_refreshing(results))],
         "plain_dnn": table.loc[table["operations"] == "dnn", "valid_auc"].max(),
         "seconds": table["seconds"].sum(),
         "seconds_saved": _seconds_saved(table),

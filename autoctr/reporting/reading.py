@@ -2,10 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
+from autoctr import durations
 from autoctr.data.columns.schema import Schema
 from autoctr.data.inspection import Inspection
 from autoctr.data.read.names import listed
+
+if TYPE_CHECKING:
+    from autoctr.serving.frozen import FrozenConfig
 
 PARTS = {"train": "training", "valid": "validation", "test": "test"}
 
@@ -36,6 +41,19 @@ def describe_split(schema: Schema, cut_roles: Sequence[str], periods: Mapping[st
     if schema.shuffle and any(map(schema.is_date, schema.columns)):
         return f"Split at random, so the scores may be better than those of later rows.{as_given}"
     return f"Split at random{'' if schema.shuffle or given else ', as no column holds an event time'}.{as_given}"
+
+
+def describe_coverage(config: "FrozenConfig") -> list[str]:
+    if not config.covers:
+        return []
+    lines = [f"The exported model learns from the rows up to {config.covers.last}."]
+    if config.learns_test_rows and "test" in config.scores:
+        lines.append("That includes the test rows. The test score is from the same procedure, stopped before them.")
+    if config.reading.refresh:
+        lines.append(
+            f"The scores assume that you run `autoctr update` every {durations.describe(config.reading.refresh)}."
+        )
+    return lines
 
 
 def describe_kinds(inspection: Inspection) -> list[str]:

@@ -29,8 +29,10 @@ def variants(design: Design, columns: list[str]) -> dict[str, Design]:
         found[name] = design.replace(encoding=encoding.replace(label_statistics=False, counts=False))
         if encoding.n_combinations:
             found["combinations"] = design.replace(encoding=encoding.replace(n_combinations=0))
+    if encoding.history:
+        found["history"] = design.replace(encoding=encoding.replace(history=False))
     if len(found) > 1:
-        bare = design.replace(encoding=encoding.replace(label_statistics=False, counts=False))
+        bare = design.replace(encoding=encoding.replace(label_statistics=False, counts=False, history=False))
         found["all but the DNN"] = bare.replace(architecture=architecture.without(*architecture.parts))
     return found | {f"column {c}": design.replace(encoding=encoding.replace(without_column=c)) for c in columns}
 

@@ -18,7 +18,7 @@ from autoctr.searching import shares
 from autoctr.searching.gpus import GpuSurvey
 from autoctr.searching.shares import Share
 from autoctr.searching.worker import Shared, send
-from autoctr.serving.folder import Source
+from autoctr.serving.source import Source
 from autoctr.training.cost import Probe
 from autoctr.training.recipe import Design
 

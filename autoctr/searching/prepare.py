@@ -23,6 +23,7 @@ FLAGS = {"train": "--dataset", "valid": "--valid", "test": "--test"}
 DEFAULT_SPACE_OF_VERSION_1 = {  # where it differs from today's. None is a key that it lacked.
     "encoding.n_combinations": {"low": 0, "high": 16},
     "encoding.weak_combinations": None,
+    "encoding.history": None,
     "architecture.operations.cross.kind": ["vector", "matrix", "low_rank"],
     "recipe.patience": None,
 }
@@ -37,8 +38,8 @@ def study_folder(request: SearchRequest) -> StudyFolder:
 def prepare(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> Space:
     """Returns the space to search."""
     if not folder.exists:
-        _create(folder, request, space, on_event)
-        return space
+        return _create(folder, request, space, on_event)
+    space = space.for_reading(folder.manifest.reading)
     if folder.manifest.format_version == 1:
         space = _as_in_version_1(space, folder.manifest)
     _resume(folder, request, space, on_event)
@@ -54,11 +55,12 @@ def _as_in_version_1(space: Space, manifest: Manifest) -> Space:
     return space.with_leaves({key: leaf for key, leaf in leaves.items() if leaf is not None or key in manifest.space})
 
 
-def _create(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
+def _create(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> Space:
     """Until the manifest is written the folder is not a study, and holds only drafts. So `data/` comes after it."""
     log, provenance = read_with_provenance(request.data, on_event)
     log.refuse_leaks()
     on_event(Inspection.of(log))
+    space = space.for_reading(log.schema)
     manifest = Manifest(
         name=_name(request),
         id=secrets.token_hex(4),
@@ -72,6 +74,7 @@ def _create(folder: StudyFolder, request: SearchRequest, space: Space, on_event:
     with replacing(folder.data) as draft:
         _encode(log, draft, request, space, on_event)
         manifest.write(folder.path / MANIFEST)
+    return space
 
 
 def _resume(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
@@ -101,7 +104,7 @@ def _asks_the_same(manifest: Manifest, overrides: Overrides) -> bool:
 
 def _encode(log: ClickLog, folder: Path, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
     with_refit = len(log.split.rows["train"]) <= MAX_REFIT_ROWS
-    encode(log, folder, request.data.seed, space.most_combinations(), on_event, with_refit)
+    encode(log, folder, request.data.seed, space.wanted(), on_event, with_refit)
     checksums.write(folder / checksums.CHECKSUMS)
 
 

@@ -1,6 +1,5 @@
 """What a search is asked for, and what it tells whoever is watching. Quick to import."""
 
-import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,7 +12,6 @@ if TYPE_CHECKING:
     from autoctr.data.log import DataRequest
 
 DEVICES = ("auto", "cpu", "cuda")
-UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 @dataclass(frozen=True)
@@ -55,13 +53,3 @@ class Notice(str):
 
 Event = Any  # a string, a `Progress`, or the `Inspection` of the data
 OnEvent = Callable[[Event], None]
-
-
-def seconds(duration: str | float | None) -> float | None:
-    """90, 90s, 10m, 2h or 1h30m."""
-    if not isinstance(duration, str):
-        return duration
-    text = re.sub(r"\s|(?<=[smhd])(ec|in|our|r|ay)(ond|ute)?s?", "", duration.lower())
-    if not re.fullmatch(r"(\d+(\.\d+)?[smhd])+|\d+(\.\d+)?", text):
-        raise UserError(f"--time-budget {duration!r} is not a duration. Write it like 90s, 10m or 2h.")
-    return sum(float(number) * UNITS[unit or "s"] for number, unit in re.findall(r"([\d.]+)([smhd]?)", text))

@@ -116,7 +116,8 @@ def _score_winner(folder: "StudyFolder", on_event: OnEvent) -> None:
         raise UserError(f"No trial completed. The last: {reasons[-1]}" if reasons else "No trial completed in time.")
     if "test" not in (config := results.best()).scores:
         on_event("Scoring the winner on the test rows")
-        folder.source.tested(config, results.weights(config)).write(folder.best)
+        results.estimate_refresh_gains(config)
+        folder.source.tested(config, results.weights(config), on_event).write(folder.best)
 
 
 def ablate(study: Path | None, n_seeds: int, with_columns: bool, address: str | None, on_event: OnEvent) -> Path:

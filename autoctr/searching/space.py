@@ -12,12 +12,15 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from optuna.trial import FrozenTrial, Trial
 
 from autoctr.config import Config, read_mapping
+from autoctr.data.columns.schema import Schema
+from autoctr.data.writing import Wanted
 from autoctr.errors import UserError
 from autoctr.files import bundled
+from autoctr.model.architecture import OPTIONAL_STAGES
 from autoctr.training.recipe import Design
 
-OPTIONAL_PART = re.compile(r"architecture\.(fieldwise|fgcnn|operations\.[^.]+)")
-STAGES = ("fieldwise", "fgcnn", "fusion")
+OPTIONAL_PART = re.compile(rf"architecture\.({'|'.join(OPTIONAL_STAGES)}|operations\.[^.]+)")
+STAGES = (*OPTIONAL_STAGES, "fusion")
 SCREENED_SETTINGS = ("kind", "gate", "depth", "recombination_depth")  # pairs try their other values too
 MAX_KEYS = 1000
 
@@ -121,11 +124,17 @@ class Space:
 
         return choose
 
-    def most_combinations(self) -> int | None:
-        """How many combinations the data must be encoded with, or None if no trial can use statistics."""
+    def for_reading(self, schema: Schema) -> "Space":
+        """Without the choices that make no difference to such a log."""
+        idle = [] if schema.time in schema.features else ["encoding.history"]
+        if not any(spec.items_of for spec in schema.features.values()):
+            idle.append("architecture.target_attention.")
+        return self.with_leaves({key: leaf for key, leaf in self.leaves.items() if not key.startswith(tuple(idle))})
+
+    def wanted(self) -> Wanted:
+        """What the data must be encoded with, for any trial."""
         most = {key: max(_extremes(leaf)) for key, leaf in self.leaves.items() if key.startswith("encoding.")}
-        encoding = Design.parse(_nested(most)).encoding
-        return encoding.n_combinations if encoding.uses_statistics else None
+        return Wanted.by([Design.parse(_nested(most)).encoding])
 
     def _checked(self, key: str, leaf: Any) -> BaseDistribution | None:
         if isinstance(leaf, dict):

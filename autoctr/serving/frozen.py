@@ -1,6 +1,7 @@
 """The frozen config: all that it takes to read a model's weights, or to train it again."""
 
 import platform
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Self
@@ -36,11 +37,31 @@ class Member(Design):
         return Design(encoding=self.encoding, architecture=self.architecture, recipe=self.recipe)
 
 
+class Coverage(Config):
+    """The rows of a timed log that the exported model has learnt from."""
+
+    first: str
+    last: str
+    rows: int
+    updates: int = 0  # since the export
+
+    @classmethod
+    def of(cls, data: Provenance, roles: Sequence[str]) -> Self:
+        periods = [data.periods[role] for role in roles if data.periods and role in data.periods]
+        return cls(
+            first=min((first for first, _ in periods), key=_sort_key),
+            last=max((last for _, last in periods), key=_sort_key),
+            rows=sum(data.rows[role] for role in roles),
+        )
+
+
 class FrozenConfig(Config):
     format_version: int = FORMAT_VERSION
     networks: tuple[Member, ...] = Field(min_length=1)
     calibration: Calibration
     scores: dict[str, Scores]  # for `valid` and, once they have been looked at, `test`
+    covers: Coverage | None = None
+    max_params: int | None = None  # that later rows' new ids must not take it past
     reading: Schema
     data: Provenance
     versions: dict[str, str] = Field(default_factory=lambda: library_versions())
@@ -55,6 +76,11 @@ class FrozenConfig(Config):
     def is_refit(self) -> bool:
         return self.networks[0].refit is not None
 
+    @property
+    def learns_test_rows(self) -> bool:
+        """Then its test scores are from before it did."""
+        return self.covers is not None and "test" in self.data.cut_roles
+
     def summary(self) -> str:
         """The parts that any of its networks has."""
         parts = dict.fromkeys(part for member in self.networks for part in member.architecture.parts)
@@ -68,6 +94,14 @@ class FrozenConfig(Config):
         if self.is_refit:
             text += ", refitted on the training and validation rows. The validation score is from before the refit"
         return f"{text}."
+
+
+def _sort_key(time: str) -> float | str:
+    """A time is described as a plain number, or as a date that sorts as text."""
+    try:
+        return float(time)
+    except ValueError:
+        return time
 
 
 def library_versions() -> dict[str, str]:

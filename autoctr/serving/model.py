@@ -5,22 +5,29 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from autoctr.data.encode import gaps
+from autoctr.data.encode import gaps, updating
+from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.channels import Channels
+from autoctr.data.labelled import LabelledRows
 from autoctr.data.read import names
 from autoctr.data.read.batch import Hints
 from autoctr.data.read.column import Column
 from autoctr.data.read.source import Files, Rows, Source, named_by_position, open_source
 from autoctr.data.read.table import OnProgress, read_ahead
-from autoctr.serving import evaluation, scores_file
+from autoctr.errors import UserError
+from autoctr.serving import evaluation, onnx, scores_file
+from autoctr.serving.contents import Contents, check_output
 from autoctr.serving.evaluation import Evaluation
-from autoctr.serving.folder import load
 from autoctr.training import devices
+
+if TYPE_CHECKING:
+    from autoctr.serving.update import Update
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +48,10 @@ class Model:
     """`config` is its frozen config. Wherever rows are taken, `time_format` says how they spell ambiguous dates."""
 
     def __init__(self, folder: str | os.PathLike[str], device: str | None = None) -> None:
-        self.config, self._catalog, self._tables, scorer = load(Path(folder).expanduser())
-        self._scorer = scorer.to(device or devices.best())
+        self._folder = Path(folder).expanduser()
+        contents = Contents.read(self._folder)
+        self.config, self._catalog, self._tables = contents.config, contents.catalog, contents.tables
+        self._scorer = contents.scorer.to(device or devices.best())
 
     def predict(self, rows: Rows, *, time_format: str | None = None) -> np.ndarray:
         """The probability of a positive label for each row, in order."""
@@ -66,17 +75,51 @@ class Model:
     def evaluate(
         self, rows: Rows, on_progress: OnProgress = lambda _: None, *, time_format: str | None = None
     ) -> Evaluation:
-        """Score labelled rows. For a folder of train, valid and test files, that is the test file."""
-        source, schema = open_source(rows), self.config.reading
+        """Score labelled rows. For a folder of train, valid and test files, that is the test file.
+
+        A model with a refresh period replays them: each row's history has the rows from before its period.
+        """
+        source = open_source(rows)
         source = source.parts_by_role().get("test", source)
-        needed = [name for name in (schema.label.column, schema.weight, schema.group) if name]
-        optional = [name for name in (schema.impressions, *(schema.requests or ())) if name]
-        run = Pass(source, time_format, needed, optional, keeps_blank_rows=False)
-        parts = [
-            (logits, {name: Column.of(name, array) for name, array in cells.items()})
-            for logits, cells in self._scored(run, on_progress)
-        ]
-        return evaluation.evaluate(self.config, source, parts, run.shifts)
+        run = self._labelled_pass(source, time_format)
+        if self._catalog.replays:
+            catalog, labelled = self._read_labelled(run, on_progress)
+            channels = updating.replay(catalog, self._tables, labelled, skips_counted=True).channels
+            tally = gaps.Tally(catalog.columns)
+            tally.add(channels)
+            self._note_shifts(run, tally)
+            logits, judging = self._scorer.logits(channels, range(len(labelled))).double(), labelled.judging
+        else:
+            parts = list(self._scored(run, on_progress))
+            judging = evaluation.judging_arrays(self.config.reading, _joined(source, [_columns(c) for _, c in parts]))
+            logits = torch.cat([part for part, _ in parts])
+        return evaluation.evaluate(self.config, source, judging, logits, run.shifts, self._catalog.replays)
+
+    def update(
+        self,
+        rows: Rows,
+        output: str | os.PathLike[str],
+        on_progress: OnProgress = lambda _: None,
+        *,
+        time_format: str | None = None,
+    ) -> "Update":
+        """Learn from labelled rows that come after all that this model has counted, and write the new model.
+
+        `output` may be this model's own folder. This object stays as it is.
+        """
+        from autoctr.serving import update
+
+        if self._catalog.clock is None:
+            raise UserError(
+                f"The model in {self._folder} can't be updated, as only one that this version has trained on a log "
+                "split by time knows which rows it has counted. Train it again with `autoctr train --time COL`."
+            )
+        output = Path(output).expanduser()
+        check_output(output)
+        catalog, labelled = self._read_labelled(self._labelled_pass(open_source(rows), time_format), on_progress)
+        contents = Contents(self.config, self._catalog, self._tables, self._scorer.weights())
+        has_onnx = (self._folder / onnx.GRAPH).exists()
+        return update.update(contents, catalog, labelled, output, has_onnx, on_progress)
 
     def encode(self, rows: Rows, *, time_format: str | None = None) -> np.ndarray:
         """The `codes` input of the ONNX graph."""
@@ -94,23 +137,64 @@ class Model:
             n_rows += len(logits)
             on_progress(f"Scoring: {n_rows:,} rows")
 
+    def _labelled_pass(self, source: Source, time_format: str | None) -> Pass:
+        schema = self.config.reading
+        needed = [name for name in (schema.label.column, schema.weight, schema.group) if name]
+        optional = [name for name in (schema.impressions, *(schema.requests or ())) if name]
+        return Pass(source, time_format, needed, optional, keeps_blank_rows=False)
+
+    def _read_labelled(self, run: Pass, on_progress: OnProgress) -> tuple[Catalog, LabelledRows]:
+        """All rows at once, as they must be put in time order, and the encoders for their spelling of dates."""
+        parts, n_rows = [], 0
+        for columns, cells in self._batches(run, self.config.reading.needed_columns):
+            parts.append(_columns(cells) | columns)
+            n_rows += len(next(iter(columns.values())))
+            on_progress(f"Reading: {n_rows:,} rows")
+        joined = _joined(run.source, parts)
+        return self._catalog_for(run), LabelledRows(joined, evaluation.judging_arrays(self.config.reading, joined))
+
     def _encoded(self, run: Pass) -> Iterator[tuple[Channels, dict[str, pa.Array]]]:
+        catalog = self._catalog_for(run)
+        tally = gaps.Tally(catalog.columns)
+        for columns, cells in self._batches(run, catalog.column_names):
+            channels = catalog.encode(columns, self._tables)
+            tally.add(channels)
+            yield channels, cells
+        self._note_shifts(run, tally)
+
+    def _batches(self, run: Pass, features: list[str]) -> Iterator[tuple[dict[str, Column], dict[str, pa.Array]]]:
+        """Each batch's features, and its cells of the extra columns."""
         schema, source = self.config.reading, run.source
-        catalog = self._catalog.with_time_format(run.time_format) if run.time_format else self._catalog
-        features = catalog.column_names
         batches = source.batches(Hints(features, schema.ignored, run.keeps_blank_rows))
         for_features, for_extras = source.aligner(), source.aligner()
-        tally = gaps.Tally(catalog.columns)
         for batch in read_ahead(batches) if isinstance(source, Files) else batches:
             if schema.headerless:
                 batch = named_by_position(batch, schema.headerless, schema.label.column)
-            columns = {name: Column.of(name, cells) for name, cells in for_features.align(batch, features).items()}
-            channels = catalog.encode(columns, self._tables)
-            tally.add(channels)
+            columns = _columns(for_features.align(batch, features))
             present = [name for name in run.optional_extras if names.find(name, batch.columns())]
-            yield channels, for_extras.align(batch, [*run.extras, *present])
+            yield columns, for_extras.align(batch, [*run.extras, *present])
         for_features.finish()
         for_extras.finish()
-        run.shifts = tally.shifts_from(catalog.held_out or {})
+
+    def _catalog_for(self, run: Pass) -> Catalog:
+        return self._catalog.with_time_format(run.time_format) if run.time_format else self._catalog
+
+    def _note_shifts(self, run: Pass, tally: gaps.Tally) -> None:
+        run.shifts = tally.shifts_from(self._catalog.held_out or {})
         for shift in run.shifts:
             log.warning("%s", shift.describe())
+
+
+def _columns(cells: dict[str, pa.Array]) -> dict[str, Column]:
+    return {name: Column.of(name, array) for name, array in cells.items()}
+
+
+def _joined(source: Source, parts: Sequence[dict[str, Column]]) -> dict[str, Column]:
+    """A column that some batches lack is empty there."""
+    sizes = [len(next(iter(part.values()))) for part in parts]
+    if not sum(sizes):
+        raise UserError(f"{source.name} has no rows.")
+    return {
+        name: Column.concatenate([part.get(name) or Column.empty(name, size) for part, size in zip(parts, sizes)])
+        for name in {name for part in parts for name in part}
+    }

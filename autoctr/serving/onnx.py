@@ -12,6 +12,7 @@ from torch import nn
 from autoctr.errors import UserError
 from autoctr.serving.scorer import Scorer
 
+GRAPH = "model.onnx"
 MAX_INLINE_BYTES = 1 << 30  # protobuf stops at 2 GB
 
 
@@ -24,7 +25,7 @@ def export(scorer: Scorer, folder: Path) -> None:
         torch.onnx.export(
             nn.Sequential(scorer, nn.Sigmoid()).eval(),
             (torch.ones(3, len(columns), dtype=torch.int32),),
-            folder / "model.onnx",
+            folder / GRAPH,
             input_names=["codes"],
             output_names=["score"],
             dynamic_shapes=({0: torch.export.Dim("rows")},),

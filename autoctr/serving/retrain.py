@@ -14,12 +14,13 @@ from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import read_with_provenance
 from autoctr.data.log import DataRequest
 from autoctr.data.read.table import OnProgress
-from autoctr.data.writing import encode
+from autoctr.data.writing import Wanted, encode
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
-from autoctr.serving.folder import CONFIG, Source, check_output
+from autoctr.serving.contents import CONFIG, check_output
 from autoctr.serving.frozen import FrozenConfig, Member, Refit
 from autoctr.serving.refit_check import falls_short
+from autoctr.serving.source import Source
 from autoctr.training import devices
 from autoctr.training.feed import Store
 from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
@@ -58,10 +59,10 @@ def train(
         members = [member.replace(n_threads=member.recipe.useful_threads(n_rows, cores)) for member in members]
 
     with scratch_folder() as scratch:
-        source = Source(scratch / "data", log.schema, provenance)
-        wanted = [member.encoding.n_combinations for member in members if member.encoding.uses_statistics]
+        source = Source(scratch / "data", log.schema, provenance, frozen.max_params if frozen and repeats else None)
+        wanted = Wanted.by([member.encoding for member in members])
         refits = members[0].refit is not None
-        encode(log, source.folder, split_seed, max(wanted, default=None), on_progress, with_refit=refits)
+        encode(log, source.folder, split_seed, wanted, on_progress, with_refit=refits)
         results = _train_each(members, source, repeats, on_progress)
         networks = [
             _Network(member.replace(trial=None, n_steps=result.n_steps), result.weights, result.logits)
@@ -70,9 +71,7 @@ def train(
         if refits:
             networks = _refitted(networks, source, repeats, on_progress)
         members, weights, valid_logits = map(list, zip(*networks))
-        new = source.tested(source.freeze(members, valid_logits), weights)
-        source.export(new, weights, output, with_onnx)
-    return new
+        return source.export(source.freeze(members, valid_logits), weights, output, with_onnx, True, on_progress)
 
 
 def train_member(member: Member, store: Store, repeats: bool, on_progress: OnProgress) -> Trained:

@@ -40,6 +40,9 @@ class Scorer(nn.Module):
         logits = [share * network(*inputs(codes)) for share, inputs, network in parts]
         return self.calibration(sum(logits[1:], logits[0]))
 
+    def weights(self) -> list[bytes]:
+        return [safetensors.torch.save(network.state_dict()) for network in self.networks]
+
     def logits(self, arrays: Channels, rows: range) -> Tensor:
         device = next(self.parameters()).device
         size = devices.scoring_rows(device)

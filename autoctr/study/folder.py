@@ -20,7 +20,7 @@ from autoctr.data.dataset import ENCODERS, Provenance, load_array
 from autoctr.data.encode.tables import Tables
 from autoctr.errors import Damaged, UserError
 from autoctr.files import PARTIAL, remove, write_whole
-from autoctr.serving.folder import Source
+from autoctr.serving.source import Source
 from autoctr.study.final import MEND, FinalFolder
 
 MANIFEST = "study.yaml"
@@ -66,6 +66,7 @@ class StudyFolder:
         self.path = path
         self.database, self.best, self.report = path / "study.db", path / "best.yaml", path / "report.html"
         self.data, self.ablation, self._clock = path / "data", path / "ablation.json", path / "clock.json"
+        self.refresh_gains = path / "refresh.json"
         self.final = FinalFolder(path / "final")
 
     @classmethod
@@ -93,7 +94,7 @@ class StudyFolder:
     def source(self) -> Source:
         if not self.data.is_dir():
             raise UserError(f"{self.data} is missing. Run the same `autoctr search` again to rebuild it.")
-        return Source(self.data, self.manifest.reading, self.manifest.data)
+        return Source(self.data, self.manifest.reading, self.manifest.data, self.manifest.max_params)
 
     def verify_data(self) -> None:
         """Version 1 wrote no checksums. There, only what can't be opened is found."""

@@ -12,11 +12,11 @@ from optuna.trial import FrozenTrial, TrialState
 from autoctr.data.read.table import OnProgress
 from autoctr.errors import Damaged, UserError
 from autoctr.files import remove
-from autoctr.serving.folder import check_output
+from autoctr.serving.contents import check_output
 from autoctr.serving.frozen import FrozenConfig, Member
 from autoctr.serving.retrain import refit_member, train_member
 from autoctr.serving.scorer import Scorer
-from autoctr.study import trials, winner
+from autoctr.study import refresh, trials, winner
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import Standing
 from autoctr.training import devices
@@ -74,6 +74,19 @@ class Results:
                 return stored.replace(reading=config.reading, data=config.data)
         return config
 
+    def estimate_refresh_gains(self, config: FrozenConfig) -> None:
+        logits = [member.share * self.folder.valid_logits(member.trial or 0) for member in config.networks]
+        gains = refresh.estimate(self.folder.source, torch.stack(logits).sum(0))
+        if gains.by_period:
+            gains.write(self.folder.refresh_gains)
+
+    @property
+    def refresh_gains(self) -> dict[str, refresh.Gain]:
+        try:
+            return refresh.RefreshGains.read(self.folder.refresh_gains).by_period
+        except UserError:  # none, or damaged: it is only advice
+            return {}
+
     def weights(self, config: FrozenConfig) -> list[bytes]:
         if config.is_refit:
             return [self.folder.final.read_weights(member) for member in config.networks]
@@ -98,10 +111,7 @@ class Results:
             weights = self.weights(config)
             if not config.is_refit:
                 self._check_scores(config, weights)
-        if number is None and "test" not in config.scores:
-            config = source.tested(config, weights)
-        source.export(config, weights, output, with_onnx)
-        return config
+        return source.export(config, weights, output, with_onnx, number is None, on_progress)
 
     def _ensemble(self) -> list[Member]:
         shares = winner.blend(*self._validation(self.finalists)).tolist()

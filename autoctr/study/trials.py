@@ -13,6 +13,7 @@ from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from autoctr.errors import Damaged, UserError
+from autoctr.model.architecture import OPTIONAL_STAGES
 from autoctr.serving.frozen import Member
 from autoctr.study import storage
 from autoctr.study.folder import StudyFolder
@@ -81,7 +82,7 @@ def family(trial: FrozenTrial) -> int:
 def parts(trial: FrozenTrial) -> dict[str, dict[str, Any]]:
     """The settings of each optional part that it has. This needs no user's operation to be registered."""
     architecture = record(trial)["member"]["architecture"]
-    stages = {name: architecture[name] for name in ("fieldwise", "fgcnn") if name in architecture}
+    stages = {name: architecture[name] for name in OPTIONAL_STAGES if name in architecture}
     fusion = {"fusion": architecture["fusion"]} if architecture["fusion"]["depth"] else {}
     return stages | architecture["operations"] | fusion
 

@@ -58,7 +58,7 @@ class Probe:
         multiplications, numbers = two.multiplications - one.multiplications, two.numbers - one.numbers
         batch_size, table = self._design.recipe.rows_per_batch(n_rows), self._network.embedding.table
         n_table_rows, n_lookups = (
-            1 + sum(f.n_ids for f in self._fields),
+            1 + sum(f.n_rows for f in self._fields),
             batch_size * sum(f.width for f in self._fields),
         )
         n_dense = sum(parameter.numel() for parameter in self._network.parameters()) - table.numel()
@@ -82,8 +82,9 @@ class Probe:
         return round(1000 * min(timings), 3)
 
     def _inputs(self, n_rows: int) -> tuple[torch.Tensor, torch.Tensor]:
-        n_slots = self._network.embedding.n_slots
-        return torch.ones(n_rows, sum(n_slots), dtype=torch.int32), torch.zeros(n_rows, n_slots[1], 2)
+        embedding = self._network.embedding
+        ids = torch.ones(n_rows, sum(embedding.n_slots), dtype=torch.int32)
+        return ids, torch.zeros(n_rows, embedding.n_pairs, 2)
 
 
 class _Meter(TorchFunctionMode):

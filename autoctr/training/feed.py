@@ -114,6 +114,7 @@ class Feed:
         chances = [np.zeros(1, np.float32)]
         for field in self.fields:
             counts, repeats = np.array(field.count_runs, np.int64).reshape(-1, 2).T
-            own = (strength / (strength + counts)).astype(np.float32).repeat(repeats)[: max(field.n_ids - 2, 0)]
-            chances += [np.zeros(field.n_ids - len(own), np.float32), own]
+            by_count = np.maximum(strength / (strength + counts), field.turnover)
+            own = by_count.astype(np.float32).repeat(repeats)[: max(field.n_rows - 2, 0)]
+            chances += [np.zeros(field.n_rows - len(own), np.float32), own]
         return torch.from_numpy(np.concatenate(chances))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from autoctr.data.encode.fields import Field
+from autoctr.data.encode.fields import Field, first_rows
 
 
 def layout(fields: Sequence[Field]) -> dict[str, int]:
@@ -14,7 +14,7 @@ def layout(fields: Sequence[Field]) -> dict[str, int]:
 
 
 class Inputs(nn.Module):
-    """codes [B, columns] → table rows [B, slots] and numbers [B, fields with numbers, 2]"""
+    """codes [B, columns] → table rows [B, slots] and numbers [B, pairs of numbers, 2]"""
 
     slots: Tensor
     sources: Tensor
@@ -23,12 +23,11 @@ class Inputs(nn.Module):
     def __init__(self, fields: Sequence[Field], columns: dict[str, int]) -> None:
         super().__init__()
         starts = {name: sum(list(columns.values())[:index]) for index, name in enumerate(columns)}
-        slots, first_row = [], 1
-        for field in fields:
+        slots = []
+        for field, first_row in zip(fields, first_rows(fields)):
             start = starts[field.channel]
             slots += [(start + i, field.step, field.n_ids, field.overflow, first_row) for i in range(field.width)]
-            first_row += field.n_ids
-        numbers = [number for field in fields for number in field.numbers or ()]
+        numbers = [number for field in fields for number in field.numbers]
         buffers = {
             "slots": torch.tensor(slots, dtype=torch.int32).T.contiguous(),
             "sources": torch.tensor([starts[number.channel] for number in numbers], dtype=torch.int64),

@@ -9,6 +9,7 @@ from autoctr.config import Config
 
 MAX_COMPARED_ROWS = 200_000  # trials are compared on the first validation rows, which are shuffled
 N_BUCKETS = 128  # an error that is estimated from so many is itself good to 6%
+MAX_SHIFT = 20.0  # logits
 MIN_CASES = 20  # of each class. With fewer, DeLong's interval is far too tight, and at an AUC of 1 it has no width.
 
 
@@ -120,8 +121,13 @@ class Judge:
         return float((wins / (positives * negatives))[mixed] @ sizes / sizes.sum()) if mixed.any() else None
 
     def logloss(self, logits: Tensor) -> float:
-        losses = nn.functional.binary_cross_entropy_with_logits(logits.double(), self.labels, reduction="none")
-        return float(losses @ self.weights / self.weights.sum())
+        return float(self._losses(logits).sum())
+
+    def logloss_gain(self, logits: Tensor, other: Tensor) -> tuple[float, float]:
+        """By how much the loss of `logits` is below that of `other`, each calibrated, and the paired error."""
+        own, others = (self._losses(self.calibrate(each)(each)) for each in (logits, other))
+        gain = (others - own).sum()
+        return float(gain), float(self._by_case(others - own - gain * self.weights / self.weights.sum()).norm())
 
     def calibrated_logloss(self, logits: Tensor) -> float:
         """After one Newton step towards `calibrate`, which is nearly enough for logits trained on log loss."""
@@ -170,6 +176,22 @@ class Judge:
             if step.abs().max() < 1e-7:
                 break
         return Calibration(slope=float(fit[0]), intercept=float(fit[1]))
+
+    def intercept_for(self, logits: Tensor) -> float:
+        """The shift after which the logits predict as many clicks as there are. By bisection."""
+        low, high = -MAX_SHIFT, MAX_SHIFT
+        while high - low > 1e-7:
+            middle = (low + high) / 2
+            if (logits + middle).sigmoid() @ self.weights < self.positives.sum():
+                low = middle
+            else:
+                high = middle
+        return low
+
+    def _losses(self, logits: Tensor) -> Tensor:
+        """Each row's part of the mean log loss."""
+        losses = nn.functional.binary_cross_entropy_with_logits(logits.double(), self.labels, reduction="none")
+        return losses * self.weights / self.weights.sum()
 
     def _by_case(self, amounts: Tensor) -> Tensor:
         """The rows of a cluster rise and fall together, so they are one case."""

@@ -41,9 +41,12 @@ class Trainer:
     """The same design, seed, data, threads and machine give the same weights, with or without a pause or a resume.
 
     It stops early by the validation rows. Given `max_steps`, it takes exactly those, and needs no validation rows.
+    Given `weights`, it starts from those and keeps their batch-norm statistics, which a few rows would only blur.
     """
 
-    def __init__(self, design: Design, store: Store, seed: int, max_steps: int | None = None) -> None:
+    def __init__(
+        self, design: Design, store: Store, seed: int, max_steps: int | None = None, weights: bytes | None = None
+    ) -> None:
         self.recipe, self._seed = design.recipe, seed
         dataset, n_rows = store.dataset, store.dataset.sizes["train"]
         self.feed = Feed(store, make_fields(dataset.catalog, design.encoding))
@@ -54,10 +57,16 @@ class Trainer:
 
         devices.seed(store.device, seed)
         network = Network(design.architecture, self.feed.fields).to(store.device)
+        self._keeps_norms = weights is not None
+        if weights is not None:
+            network.load_state_dict(safetensors.torch.load(weights))
+            for norm in _norms(network):
+                norm.eval()
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
         self._averages = [FlatParameters(dense_parameters(self.averaged)).values, self.averaged.embedding.table.data]
         self._step = Step(network, self.recipe, n_rows)
-        self._step.start_at(store.click_rate)
+        if weights is None:
+            self._step.start_at(store.click_rate)
         self._run_step = Graphed(self._step, self._step.state) if devices.replays_steps(store.device) else self._step
 
         if self._stops_early:
@@ -192,10 +201,12 @@ class Trainer:
 
     def _renew_norms(self) -> None:
         """Averaged weights need batch-norm statistics of their own, taken with dropout off."""
-        if norms := [module.train() for module in self.averaged.modules() if isinstance(module, BatchNorm)]:
+        norms = _norms(self.averaged)
+        if norms and not self._keeps_norms:
+            for norm in norms:
+                norm.train()
             self.averaged(self._norm_rows.ids, self._norm_rows.numbers)
-            for module in norms:
-                module.eval()
+            self.averaged.eval()
 
     def _refuse_divergence(self, logits: Tensor) -> None:
         if not logits.isfinite().all():
@@ -205,3 +216,7 @@ class Trainer:
         size = devices.scoring_rows(rows.ids.device)
         with devices.scoring(rows.ids.device, len(rows.ids)):
             return torch.cat([self.averaged(*part) for part in zip(rows.ids.split(size), rows.numbers.split(size))])
+
+
+def _norms(network: Network) -> list[BatchNorm]:
+    return [module for module in network.modules() if isinstance(module, BatchNorm)]

@@ -16,19 +16,18 @@ from benchmarks.trials import encoded
 from tests import helpers
 
 
-@pytest.mark.parametrize("by_time", [False, True])
 @pytest.mark.parametrize("channels", ["a", "ab"])
-def test_statistics_match_a_loop_over_the_other_rows(channels, by_time):
+def test_statistics_match_a_loop_over_the_other_rows(channels):
     rng, n_train, n = np.random.default_rng(0), 200, 260
     arrays = {"a": np.r_[rng.integers(0, 9, n_train), rng.integers(0, 12, n - n_train)], "b": rng.integers(0, 4, n)}
-    labels, times = (rng.random(n_train) < 0.3).astype(np.uint8), rng.integers(0, 6, n_train)
+    labels = (rng.random(n_train) < 0.3).astype(np.uint8)
     statistic, tables = Statistic(key="s0", parts=[Part(name=c, column=c, channel=c) for c in channels]), Tables()
-    found = statistic.fit(arrays, Folds.of(labels, times if by_time else None), tables)
+    found = statistic.fit(arrays, Folds.of(labels), tables)
     prior = labels.mean()
     for row in range(n):
         others = [i for i in range(n_train) if all(arrays[c][i] == arrays[c][row] for c in channels)]
         if row < n_train:
-            others = [i for i in others if (times[i] < times[row] if by_time else i // 20 != row // 20)]
+            others = [i for i in others if i // 20 != row // 20]
         strength = 0.5 / prior
         rate = (labels[others].sum() + strength * prior) / (len(others) + strength)
         lift = math.log(rate / (1 - rate)) - math.log(prior / (1 - prior))

@@ -122,22 +122,39 @@ def mlp(module, x):
     return hidden
 
 
-def embedding(module, pooling, shapes, ids, numbers):
-    fields, ids, n_numeric = [], ids.tolist(), 0
-    for shape in shapes:
-        own, ids = [i for i in ids[: shape.width] if i], ids[shape.width :]
-        vector = sum(module.table[i] for i in own) / (len(own) if pooling == "mean" else 1)
-        if shape.numbers:
-            first, second = linears(module.from_numbers)
-            vector = vector + own_dense(second, n_numeric, own_dense(first, n_numeric, numbers[n_numeric]).relu())
-            n_numeric += 1
+def target_attention(module, query, items):
+    def scaled(row):
+        return row / (row.square().mean() + 1e-6).sqrt()
+
+    first = cat([module.from_query.weight, module.from_item.weight, module.from_product.weight], dim=1)
+    total = 0
+    for item in items:
+        q, k = scaled(query), scaled(item)
+        weight = dense(module.output, (first @ cat([q, k, q * k]) + module.from_query.bias).relu())
+        total = total + weight * (item + module.offset)
+    return total
+
+
+def embedding(module, architecture, shapes, ids, numbers):
+    fields, rest, numbers = [], ids.tolist(), numbers.flatten()
+    for place, shape in enumerate(shapes):
+        own, rest = [module.table[i] for i in rest[: shape.width] if i], rest[shape.width :]
+        vector = sum(own) / (len(own) if architecture.pooling == "mean" else 1)
+        if size := len(shape.numbers):
+            first, second = linears(module.from_numbers if size == 2 else module.from_histories)
+            index = sum(len(earlier.numbers) == size for earlier in shapes[:place])
+            vector = vector + own_dense(second, index, own_dense(first, index, numbers[:size]).relu())
+            numbers = numbers[size:]
+        if architecture.target_attention and shape.candidate is not None:
+            index = sum(earlier.width > 1 for earlier in shapes[:place])
+            vector = vector + target_attention(module.attentions[str(index)], module.table[ids[shape.candidate]], own)
         fields.append(vector)
     return fields
 
 
 def network(module, architecture, shapes, ids, numbers):
     """The logit and the hidden layers."""
-    wide = stack(embedding(module.embedding, architecture.pooling, shapes, ids, numbers))
+    wide = stack(embedding(module.embedding, architecture, shapes, ids, numbers))
     tables = {name: list(part) for name, part in zip(module.blocks, wide.split(list(module.blocks.values()), dim=1))}
     e = tables["fields"]
     if architecture.embedding_norm:

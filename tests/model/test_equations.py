@@ -20,9 +20,14 @@ SHAPES = [
     Field("plain", (), "", 4),
     Field("other", (), "", 4),
     Field("numeric", (), "", 4, numbers=NUMBERS),
+    Field("history", (), "", 4, numbers=3 * NUMBERS),
+    Field("other history", (), "", 4, numbers=3 * NUMBERS),
     Field("list", (), "", 4, width=3),
+    Field("list of others", (), "", 4, width=2, candidate=1),
+    Field("list of numerics", (), "", 4, width=2, candidate=2),
 ]
-IDS = torch.tensor([[1, 6, 9, 13, 16, 0], [4, 5, 12, 14, 15, 13]])
+N_PAIRS = 7
+IDS = torch.tensor([[1, 6, 9, 13, 18, 21, 24, 0, 6, 7, 10, 0], [4, 5, 12, 15, 17, 22, 23, 21, 8, 0, 12, 12]])
 CASES = [
     ("lr", {}),
     ("bi_interaction", {}),
@@ -89,6 +94,7 @@ def test_fgcnn(recombination_depth, kernel, n_fields):
 def everything(**changes):
     whole = {
         "embedding_norm": True,
+        "target_attention": {"width": 5},
         "fieldwise": {"gate": "concat"},
         "fgcnn": {"depth": 1},
         "operations": {name: {} for name in operations.BUILT_IN},
@@ -104,7 +110,7 @@ ARCHITECTURES |= {"all": everything(), "shared": everything(pooling="sum", fgcnn
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_whole_network(name):
     architecture = ARCHITECTURES[name].replace(d_embedding=2, dnn=ARCHITECTURES[name].dnn.replace(width=8))
-    network, numbers = scrambled(Network(architecture, SHAPES)), torch.randn(N_ROWS, 1, 2, dtype=torch.float64)
+    network, numbers = scrambled(Network(architecture, SHAPES)), torch.randn(N_ROWS, N_PAIRS, 2, dtype=torch.float64)
     expected = torch.stack([reference.network(network, architecture, SHAPES, *row)[0] for row in zip(IDS, numbers)])
     assert_same_value_and_gradient(network(IDS, numbers), expected, list(network.parameters()))
 
@@ -115,7 +121,7 @@ def test_loss_has_a_weighted_head_on_every_hidden_layer():
     step = Step(network, Recipe(auxiliary_weight=0.3), n_rows=100)
     scrambled(step.heads), scrambled(network)
     labels, weights = torch.tensor([[1.0, 0.0], [0.5, 1.5]], dtype=torch.float64)
-    batch, expected = Batch(IDS, torch.randn(N_ROWS, 1, 2, dtype=torch.float64), labels, weights), 0
+    batch, expected = Batch(IDS, torch.randn(N_ROWS, N_PAIRS, 2, dtype=torch.float64), labels, weights), 0
     for ids, numbers, y, weight in zip(*batch):
         logit, hidden = reference.network(network, architecture, SHAPES, ids, numbers)
         guesses = [reference.dense(head, h)[0] for head, h in zip(step.heads, hidden, strict=True)]

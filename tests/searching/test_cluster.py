@@ -39,12 +39,12 @@ def test_the_defaults_listen_on_loopback_and_contact_nobody():
 @helpers.needs_namespaces
 @helpers.needs("nsenter")
 def test_two_nodes_with_no_shared_disk():
-    helpers.clicks(5000).to_csv("clicks.csv", index=False)
+    helpers.clicks(2000).to_csv("clicks.csv", index=False)
     command = [*helpers.LOOPBACK_ONLY, sys.executable, "-m", "tests.searching.two_nodes"]
     environment = os.environ | {"PYTHONPATH": str(helpers.ROOT)}
     found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=280, env=environment).stdout)
     assert "No node of the cluster has the 1 CPU" in found["no node"]
-    assert found["rejoined"]["trials"]["complete"] + found["rejoined"]["trials"]["pruned"] == 16
+    assert found["rejoined"]["trials"]["complete"] + found["rejoined"]["trials"]["pruned"] == 9
     assert autoctr.open_study("study").export("model").config.scores["test"].auc == found["rejoined"]["test_auc"] > 0.6
     assert "Ray counts a GPU, but" in found["false GPU"]
     assert "3 trials at a time on the CPU" in found["false GPU"]

@@ -8,12 +8,13 @@ from optuna.trial import TrialState, create_trial
 
 import autoctr
 from autoctr.data.log import DataRequest
+from autoctr.durations import seconds
 from autoctr.errors import UserError
 from autoctr.model import operations
 from autoctr.searching.limits import Assessor, Limits
 from autoctr.searching.prepare import prepare
 from autoctr.searching.pruner import ClimbAwarePruner
-from autoctr.searching.request import SearchRequest, seconds
+from autoctr.searching.request import SearchRequest
 from autoctr.searching.sampler import LeaderSampler
 from autoctr.searching.space import Space
 from autoctr.study import trials
@@ -41,7 +42,8 @@ def dataset(tmp_path_factory):
     ],
 )
 def test_built_in_spaces_cover_their_parts(name, parts):
-    assert {part for seed in range(12) for part in random_design(seed, name).architecture.parts} == parts
+    found = {part for seed in range(12) for part in random_design(seed, name).architecture.parts}
+    assert found == parts | {"target_attention"}
 
 
 def test_a_file_fixes_values_and_narrows_ranges():
@@ -74,9 +76,13 @@ def test_mistakes_are_named_by_key(text, message, tmp_path):
 
 
 def test_only_the_parts_that_a_design_may_have_or_lack_are_searched():
-    assert set(Space.load("default").parts) == OPERATIONS | {"fieldwise", "fgcnn", "fusion"}
-    assert set(Space.load("non").parts) == {"attention", "bi_interaction", "lr"}
-    assert Space.load("dcn").parts == ["cross"]
+    reading = autoctr.inspect(helpers.clicks()).reading
+    default, non, dcn = (Space.load(name).for_reading(reading) for name in ("default", "non", "dcn"))
+    assert set(default.parts) == OPERATIONS | {"fieldwise", "fgcnn", "fusion"}
+    assert set(non.parts) == {"attention", "bi_interaction", "lr"}
+    assert dcn.parts == ["cross"]
+    assert "encoding.history" in default.distributions
+    assert "encoding.history" not in default.for_reading(reading.replace(time=None)).distributions
 
 
 def test_an_own_operation_may_name_its_settings_as_cross_does(monkeypatch):
@@ -96,7 +102,8 @@ def test_a_study_of_version_1_resumes_with_the_space_that_it_had(name):
     request, folder = SearchRequest(DataRequest(helpers.clicks())), Path("study")
     old = Space.load(name).leaves | {"architecture.operations.cross.kind": ["vector", "matrix", "low_rank"]}
     old["encoding.n_combinations"] = {"low": 0, "high": 16}
-    del old["encoding.weak_combinations"], old["recipe.patience"]
+    new_keys = ("weak_combinations", "patience", "history", "target_attention")
+    old = {key: leaf for key, leaf in old.items() if not any(name in key for name in new_keys)}
     prepare(StudyFolder(folder), request, Space.load(name).with_leaves(old), print)
     with pytest.raises(UserError, match="the space's"):
         prepare(StudyFolder(folder), request, Space.load(name), print)
@@ -139,7 +146,13 @@ def test_pruner(curve, pruned):
 
 
 def test_durations():
-    assert [seconds(text) for text in ("90", "90s", "10m", "1h30m", "2 hours")] == [90, 90, 600, 5400, 7200]
+    assert [seconds(text, "--time-budget") for text in ("90", "90s", "10m", "1h30m", "2 hours")] == [
+        90,
+        90,
+        600,
+        5400,
+        7200,
+    ]
     for text in ("soon", "-5m", str(math.inf)):
         with pytest.raises(UserError, match="not a duration"):
-            seconds(text)
+            seconds(text, "--time-budget")

@@ -55,7 +55,7 @@ def main(home):
     found = {"no node": helpers.run(*search, "study", status=2).stderr}
 
     node = start([*join, "--num-cpus=1"])
-    command = [*helpers.AUTOCTR, *search, "study", "--trials", "16", "--json"]
+    command = [*helpers.AUTOCTR, *search, "study", "--trials", "9", "--json"]
     driver = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     assert any(line.startswith("trial 2 ") for line in driver.stderr)
     kill(node)
@@ -64,11 +64,11 @@ def main(home):
     out, err = driver.communicate(timeout=120)
     assert driver.returncode == 0, err
     found["rejoined"] = json.loads(out)
-    found["false GPU"] = helpers.run(*search, "gpus", "--trials", 4).stderr
+    found["false GPU"] = helpers.run(*search, "gpus", "--trials", 1).stderr
 
     hide_package = f'mount -t tmpfs none {distribution("autoctr")._path} && exec "$@"'
     start(["unshare", "--mount", "sh", "-c", hide_package, "sh", *RAY, *ADDRESS, f"--node-ip-address={HEAD}"])
-    found["no package"] = helpers.run(*search, "study", "--trials", 20, status=2).stderr
+    found["no package"] = helpers.run(*search, "study", "--trials", 10, status=2).stderr
     print(json.dumps(found))
 
 

@@ -36,7 +36,7 @@ def test_standard_error_is_delongs(seed):
 def test_calibration_is_a_logistic_regression():
     logits, labels, *_ = draw(2, n=20_000)
     fit = Judge(torch.tensor(labels)).calibrate(torch.tensor(logits))
-    expected = LogisticRegression(C=1e6).fit(logits[:, None], labels)
+    expected = LogisticRegression(alpha=0).fit(logits[:, None], labels)
     assert (fit.slope, fit.intercept) == pytest.approx((expected.coef_[0, 0], expected.intercept_[0]), abs=2e-3)
 
 

@@ -52,8 +52,8 @@ def find_leak(column: Column, amounts: np.ndarray | None, outcomes: Outcomes) ->
             is_outcome_name or names.key(column.name) in REPORT_WORDS,
         )
     # [texts, 2]: the negative and the positive rows that hold each text
-    tally = np.bincount(2 * column.codes.astype(np.intp) + outcomes.labels, minlength=2 * len(column.texts))
-    tally = tally.reshape(-1, 2)
+    cells = 2 * column.codes.astype(np.intp) + outcomes.labels
+    tally = np.bincount(cells, minlength=2 * len(column.texts)).reshape(-1, 2)
     total = tally.sum(0)
     if total.min() < MIN_ROWS:
         return None

@@ -74,7 +74,10 @@ def _filled_from(schema: Schema, given: Overrides, columns: Collection[str]) -> 
         raise UserError(f"The data lacks the column {names.listed(lost)}, which the schema or config reads.")
     spelled = {name: found for name in schema.columns if (found := names.find(name, columns))}
     specs = {
-        found: schema.columns[name].replace(measured_from=spelled.get(schema.columns[name].measured_from or ""))
+        found: schema.columns[name].replace(
+            measured_from=spelled.get(schema.columns[name].measured_from or ""),
+            items_of=spelled.get(schema.columns[name].items_of or ""),
+        )
         for name, found in spelled.items()
     }
     requests = schema.requests and tuple(spelled[name] for name in schema.requests if name in spelled)
@@ -85,5 +88,6 @@ def _filled_from(schema: Schema, given: Overrides, columns: Collection[str]) -> 
         positive=given.positive or (schema.label.positive if given.label is None else None),
         time=given.time if chose_split else schema.time,
         shuffle=given.shuffle if chose_split else schema.shuffle,
+        refresh=given.refresh or (None if given.shuffle else schema.refresh),
         **{role: getattr(given, role) or getattr(schema, role) for role in ("group", "weight", "impressions")},
     )

@@ -8,12 +8,15 @@ from autoctr.config import FORMAT_VERSION, Config
 
 Kind = Literal["categorical", "numeric", "multi", "datetime", "ignored"]
 
+MIN_REFRESH = 60
+
 
 class ColumnSpec(Config):
     kind: Kind
     also: Literal["categorical", "numeric"] | None = None  # a second reading, for what may be an id or a quantity
     reason: str = ""
     separator: str | None = Field(None, min_length=1)  # between the items of a multi column
+    items_of: str | None = None  # the column whose ids a multi column lists. They then share a vocabulary.
     length: int | None = Field(None, ge=1)  # of a numeric column's lists
     time_format: str | None = None
     measured_from: str | None = None  # the event time, for another date
@@ -24,6 +27,10 @@ class ColumnSpec(Config):
     @property
     def is_read_both_ways(self) -> bool:
         return {self.kind, self.also} == {"categorical", "numeric"}
+
+    @property
+    def has_ids(self) -> bool:
+        return self.kind == "categorical" or self.is_read_both_ways
 
 
 class Label(Config, coerce_numbers_to_str=True):
@@ -37,6 +44,7 @@ class Schema(Config):
     format_version: int = FORMAT_VERSION
     label: Label
     time: str | None = None  # the rows are split by it
+    refresh: int | None = Field(None, ge=MIN_REFRESH)  # the model is updated every so many seconds
     shuffle: bool | None = None  # they are split at random, though they may have an event time
     requests: tuple[str, ...] | None = None  # rows that share a value in one stay together. By default they are found.
     independent_rows: bool | None = None  # no rows are kept together, not even copies
@@ -67,6 +75,11 @@ class Schema(Config):
     def ignored(self) -> list[str]:
         return [name for name, spec in self.columns.items() if spec.kind == "ignored"]
 
+    @property
+    def needed_columns(self) -> list[str]:
+        """To encode rows, and to put them in time order."""
+        return list(dict.fromkeys([*self.features, *([self.time] if self.time else [])]))
+
     def is_date(self, name: str) -> bool:
         return name in self.columns and self.columns[name].kind == "datetime"
 
@@ -90,6 +103,7 @@ class Overrides(Config):
     label: str | None = None
     positive: str | None = None
     time: str | None = None
+    refresh: int | None = None
     shuffle: bool | None = None
     group: str | None = None
     weight: str | None = None

@@ -1,6 +1,5 @@
 """All the fitted encoders of a data set, and their folder."""
 
-import shutil
 from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
@@ -9,25 +8,51 @@ from pydantic import Field
 
 from autoctr.config import FORMAT_VERSION, Config
 from autoctr.data.columns import times
-from autoctr.data.encode.categorical import Categorical, Multi
+from autoctr.data.encode.categorical import FIRST_ID, Categorical, Multi
 from autoctr.data.encode.channels import Channels, Columns
+from autoctr.data.encode.clock import Clock
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.gaps import Gaps
+from autoctr.data.encode.history import History
+from autoctr.data.encode.numeric import Datetime, Elapsed
 from autoctr.data.encode.statistics import Statistic
-from autoctr.data.encode.tables import Tables, table_file
+from autoctr.data.encode.tables import Tables
 
 INDEX = "encoders.json"
+LAST_ROWS = "t0"  # the table of hashes by which the rows of the last counted moment are known again
 
 
 class Catalog(Config):
     format_version: int = FORMAT_VERSION
     columns: tuple[Annotated[ColumnEncoder, Field(discriminator="kind")], ...]
-    statistics: tuple[Statistic, ...] = ()  # single columns first, then combinations, best first
+    # Single columns first, then combinations, best first, then histories with time scales.
+    statistics: tuple[Statistic | History, ...] = ()
+    clock: Clock | None = None  # in a timed log
     held_out: dict[str, Gaps] | None = None  # in a model folder: what new rows are compared with
 
     @property
     def table_keys(self) -> list[str]:
-        return [e.key for e in (*self.columns, *self.statistics) if isinstance(e, Categorical | Statistic)]
+        vocabularies = dict.fromkeys(e.vocabulary for e in self.columns if isinstance(e, Categorical))
+        return [*vocabularies, *(statistic.key for statistic in self.statistics), *([LAST_ROWS] if self.clock else [])]
+
+    @property
+    def n_values(self) -> int:
+        """In all vocabularies."""
+        owners = (e for e in self.columns if isinstance(e, Categorical) and e.vocabulary == e.key)
+        return sum(encoder.n_ids() - FIRST_ID for encoder in owners)
+
+    @property
+    def replays(self) -> bool:
+        """Whether labelled rows change the features of later ones in the same file."""
+        return bool(self.clock and self.clock.refresh and self.histories)
+
+    @property
+    def histories(self) -> list[History]:
+        return [statistic for statistic in self.statistics if isinstance(statistic, History)]
+
+    @property
+    def fading_histories(self) -> list[History]:
+        return [history for history in self.histories if history.scales]
 
     @property
     def column_names(self) -> list[str]:
@@ -42,14 +67,25 @@ class Catalog(Config):
                 **{name: time_format for name in saved if times.may_replace(saved[name], time_format)}
             )
 
-        return self.replace(columns=tuple(map(changed, self.columns)))
+        clock = self.clock
+        if clock and clock.time_format and times.may_replace(clock.time_format, time_format):
+            clock = clock.replace(time_format=time_format)
+        return self.replace(columns=tuple(map(changed, self.columns)), clock=clock)
+
+    def with_time_formats_of(self, original: "Catalog") -> "Catalog":
+        """Undoes `with_time_format`."""
+        pairs = zip(self.columns, original.columns, strict=True)
+        columns = tuple(before if isinstance(before, Datetime | Elapsed) else now for now, before in pairs)
+        clock = self.clock and original.clock and self.clock.replace(time_format=original.clock.time_format)
+        return self.replace(columns=columns, clock=clock)
 
     def encode(self, columns: Columns, tables: Tables) -> Channels:
         channels: Channels = {}
         for encoder in self.columns:
             channels |= encoder.encode(columns, tables)
+        moments = self.clock.encode(columns) if self.clock and self.fading_histories else {}
         for statistic in self.statistics:
-            channels |= statistic.encode(channels, tables)
+            channels |= statistic.encode(channels | moments, tables)
         return channels
 
     def narrowed_to(self, channels: Collection[str]) -> "Catalog":
@@ -65,12 +101,7 @@ class Catalog(Config):
         columns = (e.replace(verbatim=True) if isinstance(e, Multi) else e for e in catalog.columns)
         return catalog.replace(columns=tuple(columns))
 
-    def save(self, folder: Path, tables: Tables | Path) -> None:
-        """Write the encoders with their tables, or with copies of those in another encoders' folder."""
+    def save(self, folder: Path, tables: Tables) -> None:
         folder.mkdir()
         self.write(folder / INDEX)
-        if isinstance(tables, Tables):
-            tables.write(folder)
-        else:
-            for key in self.table_keys:
-                shutil.copyfile(table_file(tables, key), table_file(folder, key))
+        tables.write(folder, self.table_keys)

@@ -1,5 +1,6 @@
 """Encoders that give each value a row of the embedding table."""
 
+from collections.abc import Sequence
 from typing import Literal, Self
 
 import numpy as np
@@ -9,13 +10,16 @@ import pyarrow.compute as pc
 from autoctr.data.columns import ids, lists, rounding, values
 from autoctr.data.columns.schema import ColumnSpec
 from autoctr.data.encode.channels import MISSING, PADDING, UNSEEN, Channels, Columns, Encoder
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import Key, Tables
 from autoctr.data.read.column import Column
 
 FIRST_ID = 2
 MAX_VALUES = 2_000_000  # the rarer ones count as unseen
+MAX_IDS = 1 << 21  # with the values of later rows. That many fit in a part of a statistic's key.
 MAX_FOLDED_VALUES = 10_000  # beyond this they are hashes, in which case may matter
 MIN_ITEMS, MAX_ITEMS = 32, 256
+
+CountRuns = tuple[tuple[int, int], ...]  # (count, how many values have it), by falling count
 
 
 class Categorical(Encoder):
@@ -23,41 +27,90 @@ class Categorical(Encoder):
 
     kind: Literal["categorical"] = "categorical"
     folds_case: bool
-    count_runs: tuple[tuple[int, int], ...]  # (count, how many values have it), by falling count
+    count_runs: CountRuns
     is_likelier_quantity: bool = False
     min_count: int = 1  # rarer values share the unseen row, whatever a trial asks for
+    turnover: float = 0  # in a timed log, the share of later rows that will have a new value
 
     @classmethod
-    def fit(cls, key: str, column: Column, spec: ColumnSpec, tables: Tables) -> Self:
+    def fit(
+        cls,
+        key: str,
+        column: Column,
+        spec: ColumnSpec,
+        tables: Tables,
+        listed: Sequence[tuple[Column, ColumnSpec]] = (),
+    ) -> Self:
+        """The items of the `listed` columns count as its values too."""
         if spec.kind == "categorical":
             rounding.mention_rounded(column)
         column = ids.merged(column)
-        vocabulary = _fit_vocabulary(key, column.texts, column.counts(), spec, tables)
+        texts, counts = column.texts, column.counts()
+        for own in listed:
+            items, item_counts, _ = _items(*own)
+            merged = pa.concat_arrays([texts, items]).dictionary_encode()
+            texts = merged.dictionary
+            counts = np.bincount(merged.indices.to_numpy(), np.r_[counts, item_counts]).astype(np.int64)
+        vocabulary = _fit_vocabulary(key, texts, counts, spec, tables)
         return cls(key=key, column=column.name, is_likelier_quantity=spec.kind == "numeric", **vocabulary)
+
+    @property
+    def vocabulary(self) -> str:
+        """The key of its table."""
+        return self.key
 
     def n_ids(self, min_count: int = 1) -> int:
         return FIRST_ID + sum(n_values for count, n_values in self.count_runs if count >= min_count)
 
     def encode(self, columns: Columns, tables: Tables) -> Channels:
         column = columns[self.column]
-        found = self._look_up(ids.as_ids(column.texts), tables)
+        found = self._look_up(self._values(column), tables)
         if not self.is_likelier_quantity:
             rounding.refuse_rounded(column, found == UNSEEN, tables[self.key].column(0))
         return {f"{self.key}.id": found.take(column.codes)}
 
+    def append_new_values(self, column: Column, tables: Tables) -> None:
+        """They get ids of their own, for their histories. A network reads ids past `n_ids` as unseen."""
+        texts = self._values(column)
+        new = texts.filter(self._look_up(texts, tables) == UNSEEN)
+        if len(new):
+            self._refuse_rounded(column, tables)
+            known = tables[self.vocabulary]
+            new = (pc.utf8_lower(new) if self.folds_case else new).unique()[: MAX_IDS - FIRST_ID - len(known)]
+            tables[self.vocabulary] = pa.concat_tables([known, pa.table({"value": new}, schema=known.schema)])
+
+    def recount(self, found: np.ndarray, tables: Tables) -> tuple[CountRuns, np.ndarray]:
+        """Count the `found` ids too, and sort the table again. Returns the new runs, and each id's new id."""
+        counts = np.bincount(found - FIRST_ID, minlength=len(tables[self.key]))
+        old_counts, repeats = np.array(self.count_runs, np.int64).reshape(-1, 2).T
+        counts[: repeats.sum()] += old_counts.repeat(repeats)
+        kept = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_VALUES)]
+        tables[self.key] = tables[self.key].take(kept)
+        new_ids = np.full(FIRST_ID + len(counts), UNSEEN)
+        new_ids[MISSING] = MISSING
+        new_ids[FIRST_ID + kept] = FIRST_ID + np.arange(len(kept))
+        return _runs(counts[kept]), new_ids
+
+    def _values(self, column: Column) -> pa.Array:
+        return ids.as_ids(column.texts)
+
+    def _refuse_rounded(self, column: Column, tables: Tables) -> None:
+        """Before a rounded id can pass for a new one."""
+        self.encode({self.column: column}, tables)
+
     def _look_up(self, texts: pa.Array, tables: Tables) -> np.ndarray:
         """A text that training saw is that value. Any other may still be a null, or a known value spelled otherwise."""
         texts = pc.utf8_lower(texts) if self.folds_case else texts
-        rows = tables.find(self.key, texts)
+        rows = tables.find(self.vocabulary, texts)
         found = np.where(rows < 0, UNSEEN, rows + FIRST_ID)
         if len(unknown := np.flatnonzero(rows < 0)):
             unknown_texts = texts.take(unknown)
-            respelled = ids.respelled(unknown_texts, tables[self.key].column(0))
+            respelled = ids.respelled(unknown_texts, tables[self.vocabulary].column(0))
             if not respelled.equals(unknown_texts):
-                rows = tables.find(self.key, respelled)
+                rows = tables.find(self.vocabulary, respelled)
                 found[unknown] = np.where(rows < 0, UNSEEN, rows + FIRST_ID)
             found[unknown[values.is_missing(unknown_texts)]] = MISSING
-        n_ids = FIRST_ID + len(tables[self.key])
+        n_ids = FIRST_ID + len(tables[self.vocabulary])
         return found.astype(np.int8 if n_ids < 2**7 else np.int16 if n_ids < 2**15 else np.int32)
 
 
@@ -69,17 +122,18 @@ class Multi(Categorical):
     other_separators: str = ""  # no training item has these marks, so another file may split at them
     verbatim: bool = False
     width: int
+    shares: Key | None = None  # the vocabulary of the encoder with this key
 
     @classmethod
-    def fit(cls, key: str, column: Column, spec: ColumnSpec, tables: Tables) -> Self:
+    def fit_list(cls, key: str, column: Column, spec: ColumnSpec, tables: Tables, owner: Categorical | None) -> Self:
         separator, verbatim = spec.separator or lists.USUAL_SEPARATOR, bool(spec.verbatim)
-        text_counts = column.counts()
-        items, owners = lists.split(column, [separator], verbatim)
-        distinct = items.dictionary_encode()
-        counts = np.bincount(distinct.indices.to_numpy(), text_counts[owners], len(distinct.dictionary))
-        lengths = np.bincount(owners, minlength=len(text_counts))[column.codes]
+        items, counts, lengths = _items(column, spec)
         width = max(1, min(lengths.max(), max(MIN_ITEMS, np.quantile(lengths, 0.99)), MAX_ITEMS))
-        unused = [mark for mark in lists.SEPARATORS if not lists.holds(distinct.dictionary, mark)]
+        unused = [mark for mark in lists.SEPARATORS if not lists.holds(items, mark)]
+        if owner:
+            vocabulary = {"shares": owner.key, "folds_case": owner.folds_case, "count_runs": owner.count_runs}
+        else:
+            vocabulary = _fit_vocabulary(key, items, counts, spec, tables)
         return cls(
             key=key,
             column=column.name,
@@ -87,8 +141,12 @@ class Multi(Categorical):
             other_separators="" if verbatim else "".join(mark for mark in unused if mark != separator),
             verbatim=verbatim,
             width=int(width),
-            **_fit_vocabulary(key, distinct.dictionary, counts.astype(np.int64), spec, tables),
+            **vocabulary,
         )
+
+    @property
+    def vocabulary(self) -> str:
+        return self.shares or self.key
 
     def encode(self, columns: Columns, tables: Tables) -> Channels:
         column = columns[self.column]
@@ -103,6 +161,26 @@ class Multi(Categorical):
         padded[owners[slots >= 0], slots[slots >= 0]] = found[slots >= 0]
         return {f"{self.key}.id": padded.take(column.codes, axis=0)}
 
+    def _values(self, column: Column) -> pa.Array:
+        return lists.split(column, [self.separator, *self.other_separators], self.verbatim)[0].unique()
+
+    def _refuse_rounded(self, column: Column, tables: Tables) -> None:
+        """Lists are text, so nothing rounds their items."""
+
+
+def _items(column: Column, spec: ColumnSpec) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """A list column's distinct items, their counts, and each row's length."""
+    items, owners = lists.split(column, [spec.separator or lists.USUAL_SEPARATOR], bool(spec.verbatim))
+    distinct = items.dictionary_encode()
+    counts = np.bincount(distinct.indices.to_numpy(), column.counts()[owners], len(distinct.dictionary))
+    lengths = np.bincount(owners, minlength=len(column.texts))[column.codes]
+    return distinct.dictionary, counts.astype(np.int64), lengths
+
+
+def _runs(counts: np.ndarray) -> CountRuns:
+    distinct, repeats = np.unique(counts, return_counts=True)
+    return tuple(zip(distinct[::-1].tolist(), repeats[::-1].tolist()))
+
 
 def _fit_vocabulary(key: str, texts: pa.Array, counts: np.ndarray, spec: ColumnSpec, tables: Tables) -> dict:
     if spec.verbatim:
@@ -115,5 +193,4 @@ def _fit_vocabulary(key: str, texts: pa.Array, counts: np.ndarray, spec: ColumnS
     vocabulary = texts.take(kept)
     folds_case = len(kept) <= MAX_FOLDED_VALUES and len(pc.utf8_lower(vocabulary).unique()) == len(kept)
     tables[key] = pa.table({"value": pc.utf8_lower(vocabulary) if folds_case else vocabulary})
-    runs = np.stack(np.unique(counts[kept], return_counts=True), axis=1)[::-1]
-    return {"folds_case": folds_case, "count_runs": runs.tolist()}
+    return {"folds_case": folds_case, "count_runs": _runs(counts[kept])}

@@ -20,5 +20,9 @@ class Encoder(Config):
     key: Key
     column: str
 
+    @property
+    def needed_columns(self) -> list[str]:
+        return [self.column]
+
     def encode(self, columns: Columns, tables: Tables) -> Channels:
         raise NotImplementedError

@@ -1,5 +1,7 @@
 """Which encoders a column gets."""
 
+from collections.abc import Mapping, Sequence
+
 from autoctr.data.columns.schema import Schema
 from autoctr.data.encode.categorical import Categorical, Multi
 from autoctr.data.encode.channels import Columns
@@ -9,16 +11,26 @@ from autoctr.data.encode.tables import Tables
 ColumnEncoder = Categorical | Multi | Numeric | Datetime | Elapsed | Vector
 
 
-def fit(index: int, name: str, schema: Schema, training: Columns, tables: Tables) -> list[ColumnEncoder]:
+def fit(
+    index: int,
+    name: str,
+    schema: Schema,
+    training: Columns,
+    tables: Tables,
+    fitted: Mapping[str, Sequence[ColumnEncoder]],
+) -> list[ColumnEncoder]:
     """The column's encoder, with the key c<index>, and any second one, with the key n<index>."""
     spec, column = schema.columns[name], training[name]
     key, second_key = f"c{index}", f"n{index}"
+    listed = [(training[other], own) for other, own in schema.features.items() if own.items_of == name]
     if spec.is_read_both_ways:
-        return [Categorical.fit(key, column, spec, tables), Numeric.fit(second_key, column, spec)]
+        return [Categorical.fit(key, column, spec, tables, listed), Numeric.fit(second_key, column, spec)]
     if spec.kind == "categorical":
-        return [Categorical.fit(key, column, spec, tables)]
+        return [Categorical.fit(key, column, spec, tables, listed)]
     if spec.kind == "multi":
-        return [Multi.fit(key, column, spec, tables)]
+        owner = fitted[spec.items_of][0] if spec.items_of else None
+        assert owner is None or isinstance(owner, Categorical)
+        return [Multi.fit_list(key, column, spec, tables, owner)]
     if spec.kind == "numeric":
         return [Vector.fit(key, column, spec.length) if spec.length else Numeric.fit(key, column, spec)]
     date = Datetime.fit(key, column, spec, has_trend=name != schema.time and spec.trend is not False)

@@ -1,6 +1,8 @@
 """A trial's choice of encodings, and the fields that it makes from the channels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Literal
 
 from pydantic import Field as Bounds
@@ -8,8 +10,9 @@ from pydantic import Field as Bounds
 from autoctr.config import Config
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.categorical import Categorical, Multi
+from autoctr.data.encode.history import AGE_UNIT, History
 from autoctr.data.encode.numeric import MAX_BINS, VALUE_UNIT, Datetime, Elapsed, Scaled, Vector
-from autoctr.data.encode.statistics import COUNT_UNIT, RATE_UNIT, Statistic
+from autoctr.data.encode.statistics import COUNT_UNIT, RATE_UNIT, Keyed
 
 MAX_COMBINATIONS = 32
 N_COUNT_LEVELS = 6  # of a combination, each with an embedding row
@@ -23,6 +26,7 @@ class Encoding(Config):
     label_statistics: bool = False
     n_combinations: int = Bounds(0, ge=0, le=MAX_COMBINATIONS)
     weak_combinations: bool = False  # whether those that add little by themselves may fill up that number
+    history: bool = False  # in a timed log: the recent counts and click rates of some ids and pairs
     without_column: str | None = None  # for ablations
 
     @property
@@ -41,7 +45,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Field:
-    """An embedding row, ceil(channel / step), and maybe two numbers that refine it."""
+    """An embedding row, ceil(channel / step), and maybe some numbers that refine it."""
 
     name: str
     columns: tuple[str, ...]
@@ -50,25 +54,34 @@ class Field:
     step: int = 1
     overflow: int = 1  # the id for those of n_ids and above
     width: int = 1
-    numbers: tuple[Number, Number] | None = None
+    numbers: tuple[Number, ...] = ()
     count_runs: tuple[tuple[int, int], ...] = ()  # the training counts of ids 2 and up
+    turnover: float = 0  # see `Categorical`
+    candidate: int | None = None  # for a list: the place of the field whose rows it reads
+
+    @property
+    def n_rows(self) -> int:
+        """Of its own in the table."""
+        return self.n_ids if self.candidate is None else 0
 
     @property
     def channels(self) -> list[str]:
-        return [self.channel, *(number.channel for number in self.numbers or ())]
+        return [self.channel, *(number.channel for number in self.numbers)]
 
 
 def make_fields(catalog: Catalog, encoding: Encoding) -> list[Field]:
-    """Plain fields, then those with numbers, then lists: the order in which the embedding wants them."""
-    statistics = catalog.statistics if encoding.uses_statistics else ()
+    """Plain fields, those with two numbers, histories, lists: the order in which the embedding wants them."""
+    fading = catalog.fading_histories
+    statistics = [s for s in catalog.statistics if s not in fading] if encoding.uses_statistics else []
     own = {s.parts[0].column: _numbers(s, encoding) for s in statistics if len(s.parts) == 1}
     fields = []
     for encoder in catalog.columns:
         name, key = encoder.column, encoder.key
         if isinstance(encoder, Categorical):
             width = encoder.width if isinstance(encoder, Multi) else 1
-            n_ids, runs = encoder.n_ids(max(encoding.min_count, encoder.min_count)), encoder.count_runs
-            fields.append(Field(name, (name,), f"{key}.id", n_ids, width=width, numbers=own.get(name), count_runs=runs))
+            n_ids = encoder.n_ids(max(encoding.min_count, encoder.min_count))
+            field = Field(name, (name,), f"{key}.id", n_ids, width=width, numbers=own.get(name, ()))
+            fields.append(replace(field, count_runs=encoder.count_runs, turnover=encoder.turnover))
         elif isinstance(encoder, Datetime):
             fields.append(Field(f"{name} (hour)", (name,), f"{key}.hour", 25))
             fields.append(Field(f"{name} (weekday)", (name,), f"{key}.weekday", 8))
@@ -78,15 +91,42 @@ def make_fields(catalog: Catalog, encoding: Encoding) -> list[Field]:
             fields.append(replace(_numeric(encoder, encoding), name=f"{name} (time since)", columns=columns))
         elif isinstance(encoder, Vector):
             fields += _vector(encoder)
-        elif fields and fields[-1].columns == (name,) and fields[-1].numbers is None:
+        elif fields and fields[-1].columns == (name,) and not fields[-1].numbers:
             # A column that is read both ways stays one field, unless statistics take the place for its numbers.
             fields[-1] = replace(fields[-1], numbers=_value_and_rank(encoder))
         else:
             fields.append(_numeric(encoder, encoding))
     combinations = [s for s in statistics if len(s.parts) > 1 and (encoding.weak_combinations or not s.is_weak)]
     fields += [_combination(s, encoding) for s in combinations[: encoding.n_combinations]]
+    fields += [_history(history) for history in fading if encoding.history]
     fields = [field for field in fields if encoding.without_column not in field.columns]
-    return sorted(fields, key=lambda field: (field.width > 1, field.numbers is not None))
+    fields.sort(key=lambda field: (field.width > 1, len(field.numbers)))
+    return _with_shared_rows(fields, catalog)
+
+
+def first_rows(fields: Sequence[Field]) -> list[int]:
+    """Where each field's ids start in the table, whose row 0 is padding."""
+    starts = list(accumulate((field.n_rows for field in fields), initial=1))
+    return [starts[place if field.candidate is None else field.candidate] for place, field in enumerate(fields)]
+
+
+def _with_shared_rows(fields: list[Field], catalog: Catalog) -> list[Field]:
+    places = {field.channel: place for place, field in enumerate(fields)}
+    for encoder in catalog.columns:
+        if isinstance(encoder, Multi) and encoder.shares and encoder.width > 1:
+            own, candidate = places.get(f"{encoder.key}.id"), places.get(f"{encoder.shares}.id")
+            if own is not None and candidate is not None:
+                fields[own] = replace(fields[own], candidate=candidate, n_ids=fields[candidate].n_ids)
+    return fields
+
+
+def _history(history: History) -> Field:
+    numbers = []
+    for scale in ("", *range(len(history.scales))):
+        numbers += [_count(f"{history.key}.count{scale}"), Number(f"{history.key}.rate{scale}", 1 / RATE_UNIT)]
+    numbers += [Number(f"{history.key}.{age}", 1 / (3 * AGE_UNIT), -2) for age in ("first", "last")]
+    field = _combination(history, Encoding())
+    return replace(field, name=f"{field.name} (history)", numbers=tuple(numbers))
 
 
 def _vector(encoder: Vector) -> list[Field]:
@@ -99,7 +139,7 @@ def _vector(encoder: Vector) -> list[Field]:
 
 def _numeric(encoder: Scaled, encoding: Encoding) -> Field:
     step = -(-encoder.n_bins // (1 if encoding.numeric == "continuous" else encoding.n_bins))
-    numbers = None if encoding.numeric == "binned" else _value_and_rank(encoder)
+    numbers = () if encoding.numeric == "binned" else _value_and_rank(encoder)
     n_ids = 1 - (-encoder.n_bins // step)
     return Field(encoder.column, (encoder.column,), f"{encoder.key}.bin", n_ids, step, numbers=numbers)
 
@@ -108,7 +148,7 @@ def _value_and_rank(encoder: Scaled) -> tuple[Number, Number]:
     return Number(f"{encoder.key}.value", 1 / VALUE_UNIT), Number(f"{encoder.key}.bin", 3 / encoder.n_bins, -1.5)
 
 
-def _combination(statistic: Statistic, encoding: Encoding) -> Field:
+def _combination(statistic: Keyed, encoding: Encoding) -> Field:
     return Field(
         " × ".join(part.name for part in statistic.parts),
         tuple(part.column for part in statistic.parts),
@@ -120,6 +160,10 @@ def _combination(statistic: Statistic, encoding: Encoding) -> Field:
     )
 
 
-def _numbers(statistic: Statistic, encoding: Encoding) -> tuple[Number, Number]:
-    count = Number(f"{statistic.key}.count", 1 / (3 * COUNT_UNIT), -1)
+def _numbers(statistic: Keyed, encoding: Encoding) -> tuple[Number, Number]:
+    count = _count(f"{statistic.key}.count")
     return count, Number(f"{statistic.key}.rate", 1 / RATE_UNIT) if encoding.label_statistics else count
+
+
+def _count(channel: str) -> Number:
+    return Number(channel, 1 / (3 * COUNT_UNIT), -1)

@@ -55,9 +55,9 @@ class Tally:
             n_missing = int(np.count_nonzero(codes == MISSING))
             gaps.rows += len(codes)
             gaps.missing += n_missing
-            if has_ids:
+            if isinstance(encoder, Categorical):
                 gaps.values += int(np.count_nonzero(codes != PADDING)) - n_missing
-                gaps.unseen += int(np.count_nonzero(codes == UNSEEN))
+                gaps.unseen += int(np.count_nonzero((codes == UNSEEN) | (codes >= encoder.n_ids())))
 
     def shifts_from(self, held_out: dict[str, Gaps]) -> list[Shift]:
         """Fewer missing values count too, as they may have become zeros. Fewer unseen ones do no harm."""

@@ -127,6 +127,10 @@ class Elapsed(Scaled):
     event_column: str
     event_format: str | None = None
 
+    @property
+    def needed_columns(self) -> list[str]:
+        return [self.column, self.event_column]
+
     @classmethod
     def fit(cls, key: str, column: Column, spec: ColumnSpec, event: Column, event_spec: ColumnSpec) -> Self:
         seconds = _by_row(event, event_spec.time_format) - _by_row(column, spec.time_format)

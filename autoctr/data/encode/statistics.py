@@ -1,11 +1,11 @@
 """How often a value, or a combination of values, occurs in training and how often it is clicked.
 
-A training row's statistics never include its own label: they come from the other folds, or from earlier rows.
+A training row's statistics never include its own label: they come from the other folds. Timed logs have `history`.
 """
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,6 @@ from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.tables import Key, Tables
 
 N_FOLDS = 10
-N_PERIODS = 32
 KEY_BITS = 21  # for each part of a key
 KEY_ROWS = 2_000_000  # a combination that these training rows lack counts as unseen, which bounds the tables
 COUNT_UNIT = 8  # a doubling in a `count` channel
@@ -29,8 +28,14 @@ class Part(Config):
     channel: str
     step: int = 1  # merges neighbouring bins
 
+    @property
+    def is_id(self) -> bool:
+        return self.channel.endswith(".id")
+
     def codes(self, channels: Channels, rows: slice = slice(None)) -> np.ndarray:
-        codes = channels[self.channel][rows].astype(np.int64)
+        """A list stands in by its first item."""
+        channel = channels[self.channel][rows]
+        codes = (channel if channel.ndim == 1 else channel[:, 0]).astype(np.int64)
         return codes if self.step == 1 else (codes + self.step - 1) // self.step
 
 
@@ -40,26 +45,16 @@ class Folds:
 
     labels: np.ndarray
     rows: list[slice] | list[np.ndarray]
-    in_time_order: bool
     impressions: np.ndarray | None = None  # then the labels are click rates
 
     @classmethod
-    def of(
-        cls,
-        labels: np.ndarray,
-        times: np.ndarray | None,
-        clusters: np.ndarray | None = None,
-        impressions: np.ndarray | None = None,
-    ) -> Self:
-        """A cluster lies in one fold. With `times`, that is so because its rows have one time."""
-        if times is not None:
-            folds = np.searchsorted(np.quantile(times, np.arange(1, N_PERIODS) / N_PERIODS), times)
-        elif clusters is not None:
-            folds = np.random.default_rng(0).integers(N_FOLDS, size=clusters.max() + 1, dtype=np.int8)[clusters]
-        else:
+    def of(cls, labels: np.ndarray, clusters: np.ndarray | None = None, impressions: np.ndarray | None = None) -> Self:
+        """A cluster lies in one fold."""
+        if clusters is None:
             ends = np.linspace(0, len(labels), N_FOLDS + 1).astype(int)
-            return cls(labels, [slice(*pair) for pair in pairwise(ends)], False, impressions)
-        return cls(labels, [np.flatnonzero(folds == fold) for fold in np.unique(folds)], times is not None, impressions)
+            return cls(labels, [slice(*pair) for pair in pairwise(ends)], impressions)
+        folds = np.random.default_rng(0).integers(N_FOLDS, size=clusters.max() + 1, dtype=np.int8)[clusters]
+        return cls(labels, [np.flatnonzero(folds == fold) for fold in np.unique(folds)], impressions)
 
     def tally(self, slots: np.ndarray, rows: slice | np.ndarray, n_slots: int) -> np.ndarray:
         """[slots, 2]: the negatives and the positives among these rows."""
@@ -70,16 +65,29 @@ class Folds:
         return np.stack([np.bincount(slots, n_shown * share, n_slots) for share in (1 - labels, labels)], axis=1)
 
 
-class Statistic(Config):
-    """`count`: 8·log2(1 + n). `rate`: 24·(the smoothed rate's logit, less the overall one). Both 0 if unseen."""
+class Keyed(Config):
+    """What is counted for each value of a column, or of a combination of columns."""
 
     key: Key
     parts: tuple[Part, ...]
     is_weak: bool = False  # see `Combination`
 
+    def keys(self, channels: Channels) -> np.ndarray:
+        keys = self.parts[0].codes(channels)
+        for part in self.parts[1:]:
+            keys <<= KEY_BITS
+            keys |= part.codes(channels)
+        return keys
+
+
+class Statistic(Keyed):
+    """`count`: 8·log2(1 + n). `rate`: 24·(the smoothed rate's logit, less the overall one). Both 0 if unseen."""
+
+    kind: Literal["statistic"] = "statistic"
+
     def fit(self, channels: Channels, folds: Folds, tables: Tables) -> Channels:
         """Fill the table, and return the channels for all rows."""
-        keys, n_train = self._keys(channels), len(folds.labels)
+        keys, n_train = self.keys(channels), len(folds.labels)
         if len(self.parts) == 1:  # ids are their own rows
             known, slots = pa.array(np.arange(keys[:n_train].max() + 1)), keys
             slots[slots >= len(known)] = len(known)
@@ -95,34 +103,31 @@ class Statistic(Config):
             return sums
 
         prior, total = float(np.average(folds.labels, weights=folds.impressions)), tally(slice(None))
-        codes, earlier = np.empty((2, len(slots)), np.uint8), np.zeros_like(total)
+        counts, rates = np.empty(len(slots), np.uint8), np.empty(len(slots), np.int8)
         for rows in folds.rows:
-            own = tally(rows)
-            codes[:, rows] = _codes(earlier if folds.in_time_order else total - own, slots[rows], prior)
-            earlier += own
-        codes[:, n_train:] = _codes(total, slots[n_train:], prior)
-        count, rate = _codes(total, np.arange(len(known)), prior)
-        tables[self.key] = pa.table({"key": known, "count": count, "rate": rate.view(np.int8)})
-        return {f"{self.key}.count": codes[0], f"{self.key}.rate": codes[1].view(np.int8)}
+            counts[rows], rates[rows] = _codes(total - tally(rows), slots[rows], prior)
+        counts[n_train:], rates[n_train:] = _codes(total, slots[n_train:], prior)
+        count, rate = count_and_rate(total[:-1], prior)
+        tables[self.key] = pa.table({"key": known, "count": count, "rate": rate})
+        return {f"{self.key}.count": counts, f"{self.key}.rate": rates}
 
     def encode(self, channels: Channels, tables: Tables) -> Channels:
-        rows = tables.find(self.key, pa.array(self._keys(channels)))
+        rows = tables.find(self.key, pa.array(self.keys(channels)))
         table = tables[self.key]
         return {f"{self.key}.{name}": table[name].to_numpy().take(rows) * (rows >= 0) for name in ("count", "rate")}
 
-    def _keys(self, channels: Channels) -> np.ndarray:
-        keys = self.parts[0].codes(channels)
-        for part in self.parts[1:]:
-            keys <<= KEY_BITS
-            keys |= part.codes(channels)
-        return keys
 
-
-def _codes(tallies: np.ndarray, slots: np.ndarray, prior: float) -> np.ndarray:
-    if len(slots) > len(tallies):  # work out each key once
-        return _codes(tallies, np.arange(len(tallies)), prior).take(slots, axis=1)
-    negatives, positives = tallies.take(slots, axis=0).astype(np.float32).T
+def count_and_rate(tallies: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
+    """The codes of [n, 2] negatives and positives."""
+    negatives, positives = tallies.astype(np.float32).T
     strength = 0.5 / min(prior, 1 - prior)  # the prior weighs as much as half a row of the rarer class
     logit = np.log((1 + positives / (strength * prior)) / (1 + negatives / (strength * (1 - prior))))
     count = np.rint(COUNT_UNIT * np.log2(1 + negatives + positives)).clip(max=255).astype(np.uint8)
-    return np.stack([count, np.rint(RATE_UNIT * logit).clip(-127, 127).astype(np.int8).view(np.uint8)])
+    return count, np.rint(RATE_UNIT * logit).clip(-127, 127).astype(np.int8)
+
+
+def _codes(tallies: np.ndarray, slots: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
+    if len(slots) <= len(tallies):
+        return count_and_rate(tallies.take(slots, axis=0), prior)
+    count, rate = count_and_rate(tallies, prior)  # each key once
+    return count.take(slots), rate.take(slots)

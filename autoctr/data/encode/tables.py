@@ -25,7 +25,14 @@ class Tables:
         return self._tables[key]
 
     def __setitem__(self, key: str, table: pa.Table) -> None:
-        self._tables[key] = table
+        self._tables[key] = table.combine_chunks()
+        self._indexes.pop(key, None)
+
+    def copy(self) -> "Tables":
+        """Replacing a table in the copy leaves this one alone."""
+        other = Tables()
+        other._tables, other._indexes = dict(self._tables), dict(self._indexes)
+        return other
 
     def find(self, key: str, wanted: pa.Array) -> np.ndarray:
         """The row of each wanted value, or -1."""
@@ -37,14 +44,14 @@ class Tables:
             self._indexes[key] = _index(known)
         return self._indexes[key].get_indexer(_index(wanted))
 
-    def write(self, folder: Path) -> None:
-        for key, table in self._tables.items():
-            pyarrow.parquet.write_table(table, table_file(folder, key), use_dictionary=False)
+    def write(self, folder: Path, keys: Iterable[str]) -> None:
+        for key in keys:
+            pyarrow.parquet.write_table(self[key], table_file(folder, key), use_dictionary=False)
 
     def read(self, folder: Path, keys: Iterable[str]) -> None:
         for key in keys:
             try:
-                self[key] = pyarrow.parquet.ParquetFile(table_file(folder, key)).read().combine_chunks()
+                self[key] = pyarrow.parquet.ParquetFile(table_file(folder, key)).read()
             except (OSError, pa.ArrowException) as error:
                 raise Damaged(table_file(folder, key), error) from None
 

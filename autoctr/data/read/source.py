@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import pandas as pd
 import pyarrow as pa
@@ -128,7 +128,7 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
 
 
-Rows: TypeAlias = (
+type Rows = (
     str | os.PathLike[str] | pd.DataFrame | ArrowStream | Mapping[str, Any] | Sequence[Mapping[str, Any]] | Source
 )
 

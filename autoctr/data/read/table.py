@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,8 +21,6 @@ IN_MEMORY_BYTES = 1 << 30
 SMALL_CELLS = 100_000_000  # up to here, a column that was put together is kept for its next use
 ROWS_IN_FLIGHT = 1 << 25  # bounds memory: fewer columns are worked on at once as they get longer
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 OnProgress = Callable[[str], None]
 
 
@@ -88,7 +85,7 @@ class Table:
         by_chunk = enumerate(np.split(rows, np.searchsorted(rows, starts[1:-1])))
         return Column.concatenate([self._load(name, i).select(part - starts[i]) for i, part in by_chunk if len(part)])
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Run column-sized work on as many cores as memory allows."""
         with ThreadPoolExecutor(max(1, min(os.cpu_count() or 1, ROWS_IN_FLIGHT // self.n_rows))) as pool:
             yield from pool.map(work, items)
@@ -161,7 +158,7 @@ def sampled(rows: np.ndarray, limit: int) -> np.ndarray:
     return rows[np.sort(np.random.default_rng(0).choice(len(rows), limit, replace=False, shuffle=False))]
 
 
-def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
+def read_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """Produce the next item on another core while the caller works on this one."""
     with ThreadPoolExecutor(1) as pool:
         upcoming = pool.submit(next, items, None)

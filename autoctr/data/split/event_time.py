@@ -94,6 +94,20 @@ def refuse_undated(column: Column, row_times: np.ndarray) -> None:
         )
 
 
+def refuse_any_undated(column: Column, time_format: str | None) -> None:
+    is_undated = ~np.isfinite(read(column, time_format))
+    if is_undated.any():
+        flagged = np.bincount(column.codes, is_undated, len(column.texts)) > 0
+        raise UserError(
+            f"Column {column.name!r} has no time in {is_undated.sum():,} rows, first {column.example(flagged)}, so "
+            "they may have been counted before. Fill those cells, or remove the rows."
+        )
+
+
+def describe(time: float, time_format: str | None) -> str:
+    return times.describe(time) if time_format else f"{time:.15g}"
+
+
 def _question(dates: list[str]) -> UserError:
     return UserError(
         f"Which column says when each row happened, if any? With dates: {names.listed(dates)}. "

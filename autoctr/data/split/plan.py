@@ -44,7 +44,7 @@ class Split:
     rows: dict[str, np.ndarray]  # train, valid and test, each in file order
     cut_roles: Sequence[str]  # those that the user didn't give
     time: str | None  # the column that orders the rows
-    row_times: np.ndarray | None  # then, by cluster
+    time_format: str | None  # None if it holds plain numbers
     requests: list[str]
     clusters: np.ndarray | None
     is_copy: np.ndarray | None  # of an earlier row
@@ -72,8 +72,9 @@ def split(
     rows = given_rows | cut.cut(labels[own], cut_roles, seed, own_times, own_clusters)
     rows = {role: rows[role] for role in ("train", *HELD_OUT_ROLES) if role in rows}
     is_copy = None if families is None else families != np.arange(len(families))
-    periods = {} if row_times is None else _periods(rows, row_times, are_dates=time in structure.time_formats)
-    return Split(rows, cut_roles, time, cluster_times, list(groupings), row_clusters, is_copy, periods)
+    time_format = structure.time_formats.get(time or "")
+    periods = {} if row_times is None else _periods(rows, row_times, time_format)
+    return Split(rows, cut_roles, time, time_format, list(groupings), row_clusters, is_copy, periods)
 
 
 def refuse_earlier_parts(table: Table, structure: Structure, given_rows: dict[str, np.ndarray]) -> None:
@@ -87,13 +88,12 @@ def refuse_earlier_parts(table: Table, structure: Structure, given_rows: dict[st
         raise UserError(f"With --time, no training row may be later than a validation or test row, by {time!r}.")
 
 
-def _periods(rows: dict[str, np.ndarray], row_times: np.ndarray, are_dates: bool) -> dict[str, tuple[str, str]]:
-    describe = times.describe if are_dates else "{:.15g}".format
+def _periods(rows: dict[str, np.ndarray], row_times: np.ndarray, time_format: str | None) -> dict[str, tuple[str, str]]:
     periods = {}
     for role, part in rows.items():
         known = row_times[part][np.isfinite(row_times[part])]
         if len(known):
-            periods[role] = describe(known.min()), describe(known.max())
+            periods[role] = event_time.describe(known.min(), time_format), event_time.describe(known.max(), time_format)
     return periods
 
 

@@ -1,0 +1,110 @@
+"""Bringing a timed log's encoders up to date with later rows."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from autoctr.data.columns import ids
+from autoctr.data.encode.catalog import LAST_ROWS, Catalog
+from autoctr.data.encode.categorical import FIRST_ID, Categorical
+from autoctr.data.encode.channels import PADDING, Channels, Columns
+from autoctr.data.encode.history import History
+from autoctr.data.encode.ledger import Ledger
+from autoctr.data.encode.tables import Tables
+from autoctr.data.labelled import LabelledRows
+
+MAX_THREADS = 4  # each holds a ledger
+HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # odd, with its bits well mixed
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """Rows as they would have been scored, and the encoders after them. A new id is past a vocabulary's counted ids."""
+
+    channels: Channels
+    catalog: Catalog
+    tables: Tables
+
+
+def replay(catalog: Catalog, tables: Tables, rows: LabelledRows, skips_counted: bool = False) -> Replayed:
+    """Encode the rows period by period, counting each period once it is over. `tables` is left as it is."""
+    clock = catalog.clock
+    assert clock
+    tables = tables.copy()
+    channels: Channels = {}
+    for encoder in catalog.columns:
+        columns = {name: rows.columns[name] for name in encoder.needed_columns}
+        if isinstance(encoder, Categorical):
+            encoder.append_new_values(columns[encoder.column], tables)
+        channels |= encoder.encode(columns, tables)
+
+    times, outcomes = clock.without_strays(clock.times(rows.columns)), rows.outcomes
+    if skips_counted:
+        n_shown = 1 if outcomes.impressions is None else outcomes.impressions
+        outcomes = replace(outcomes, impressions=n_shown * ~already_counted(catalog, tables, rows))
+    timeline = clock.later(times, outcomes)
+
+    def replay_one(history: History) -> Channels:
+        past = Ledger(history.scales, tables[history.key])
+        own = history.replay(channels, timeline, past)
+        tables[history.key] = past.table()
+        return own
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+        for own in list(pool.map(replay_one, catalog.histories)):
+            channels |= own
+
+    until = max(clock.until, float(times.max()))
+    last_rows = row_hashes(catalog, rows.columns, outcomes.labels, np.flatnonzero(times == until))
+    if until == clock.until:
+        last_rows = np.union1d(last_rows, tables[LAST_ROWS]["hash"].to_numpy())
+    tables[LAST_ROWS] = pa.table({"hash": last_rows})
+    return Replayed(channels, catalog.replace(clock=clock.replace(until=until)), tables)
+
+
+def already_counted(catalog: Catalog, tables: Tables, rows: LabelledRows) -> np.ndarray:
+    """The rows from before the last counted one, and those of its very time that look like one that was counted."""
+    assert catalog.clock
+    times = catalog.clock.times(rows.columns)
+    is_counted = times < catalog.clock.until
+    tied = np.flatnonzero(times == catalog.clock.until)
+    hashes = row_hashes(catalog, rows.columns, rows.outcomes.labels, tied)
+    is_counted[tied] = np.isin(hashes, tables[LAST_ROWS]["hash"].to_numpy())
+    return is_counted
+
+
+def row_hashes(catalog: Catalog, columns: Columns, labels: np.ndarray, picked: np.ndarray) -> np.ndarray:
+    """Of the ids and the label, which another kind of file spells alike."""
+    hashes = pd.util.hash_array(labels[picked].astype(np.float32))
+    for encoder in catalog.columns:
+        if type(encoder) is Categorical and len(picked):
+            column = columns[encoder.column].select(picked)
+            texts = pc.utf8_lower(ids.as_ids(column.texts)).to_numpy(zero_copy_only=False)
+            hashes = hashes * HASH_FACTOR + pd.util.hash_array(texts)[column.codes]
+    return hashes
+
+
+def recount(replayed: Replayed) -> tuple[Replayed, dict[str, np.ndarray]]:
+    """Sort each vocabulary by its counts, which now include the rows'. Also returns, by channel, each id's new id."""
+    catalog, tables, channels = replayed.catalog, replayed.tables.copy(), dict(replayed.channels)
+    encoders = {encoder.key: encoder for encoder in catalog.columns}
+    new_ids: dict[str, np.ndarray] = {}
+    for owner in catalog.columns:
+        if not isinstance(owner, Categorical) or owner.vocabulary != owner.key:
+            continue
+        users = [e for e in catalog.columns if isinstance(e, Categorical) and e.vocabulary == owner.key]
+        found = np.concatenate([channels[f"{user.key}.id"].ravel() for user in users])
+        count_runs, renumbering = owner.recount(found[found >= FIRST_ID], tables)
+        for user in users:
+            name = f"{user.key}.id"
+            encoders[user.key] = user.replace(count_runs=count_runs)
+            new_ids[name] = renumbering
+            channels[name] = np.where(channels[name] == PADDING, PADDING, renumbering[channels[name]]).astype(np.int32)
+    for history in catalog.histories:
+        tables[history.key] = history.renumbered(tables[history.key], new_ids)
+    return Replayed(channels, catalog.replace(columns=tuple(encoders.values())), tables), new_ids

@@ -1,0 +1,116 @@
+"""From networks that were trained on encoded data to a calibrated, tested and exported model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from autoctr.data.columns.schema import Schema
+from autoctr.data.dataset import ENCODERS, JUDGING_ARRAYS, REFIT, Dataset, Provenance, Role, saved_columns
+from autoctr.data.encode import updating
+from autoctr.data.encode.fields import make_fields
+from autoctr.data.encode.tables import Tables
+from autoctr.data.labelled import LabelledRows
+from autoctr.data.read.table import OnProgress
+from autoctr.serving import update
+from autoctr.serving.contents import Contents, check_output
+from autoctr.serving.frozen import Coverage, FrozenConfig, Member
+from autoctr.training import devices
+from autoctr.training.metrics import Judge
+
+
+@dataclass(frozen=True)
+class Source:
+    """The encoded data that networks were trained on."""
+
+    folder: Path
+    reading: Schema
+    provenance: Provenance
+    max_params: int | None = None
+
+    @property
+    def has_refit_rows(self) -> bool:
+        return (self.folder / REFIT).is_dir()
+
+    @property
+    def later_roles(self) -> list[Role]:
+        """The held-out parts that an exported model learns in the end. Test rows that the user gave are never one."""
+        if not (self.folder / "valid").is_dir():  # only a timed log has its parts saved as they were read
+            return []
+        return ["valid", "test"] if "test" in self.provenance.cut_roles else ["valid"]
+
+    def dataset(self, refit: bool = False) -> Dataset:
+        return (Dataset.open_refit if refit else Dataset.open)(self.folder, self.provenance)
+
+    def later_rows(self, role: Role) -> LabelledRows:
+        dataset = self.dataset()
+        rows = dataset.rows(role)
+        judging = {
+            name: np.array(a[rows.start : rows.stop]) for name, a in dataset.arrays.items() if name in JUDGING_ARRAYS
+        }
+        return LabelledRows(saved_columns(self.folder, role, self.reading), judging)
+
+    def freeze(self, members: Sequence[Member], valid_logits: Sequence[Tensor]) -> FrozenConfig:
+        """Blend and calibrate on the validation rows. The logits are from before any refit, which trains on those."""
+        dataset = self.dataset()
+        judge = Judge.of(dataset.arrays, dataset.rows("valid"))
+        blend = sum((m.share * logits.double() for m, logits in zip(members, valid_logits)), 0 * valid_logits[0])
+        calibration = judge.calibrate(blend)
+        return FrozenConfig(
+            networks=tuple(members),
+            calibration=calibration,
+            scores={"valid": judge.scores(calibration(blend))},
+            covers=Coverage.of(self.provenance, ["train", *self.later_roles]) if self.later_roles else None,
+            max_params=self.max_params if self.later_roles else None,
+            reading=self.reading,
+            data=self.provenance,
+        )
+
+    def tested(self, config: FrozenConfig, weights: Sequence[bytes], on_progress: OnProgress) -> FrozenConfig:
+        """The one place where test rows are scored. Every choice has been made by then."""
+        return self._tested(self._before_test_rows(config, weights, on_progress), config)
+
+    def export(
+        self,
+        config: FrozenConfig,
+        weights: Sequence[bytes],
+        output: Path,
+        with_onnx: bool,
+        with_test_scores: bool,
+        on_progress: OnProgress,
+    ) -> FrozenConfig:
+        check_output(output)
+        model = self._before_test_rows(config, weights, on_progress)
+        if with_test_scores and "test" not in config.scores:
+            config = self._tested(model, config)
+        if "test" in self.later_roles:
+            model = update.learn(model, self.later_rows("test"), on_progress).model
+        config = config.replace(calibration=model.config.calibration)
+        if config.covers and (clock := model.catalog.clock):
+            config = config.replace(covers=config.covers.replace(last=clock.describe(clock.until)))
+        replace(model, config=config).write(output, with_onnx)
+        return config
+
+    def _before_test_rows(self, config: FrozenConfig, weights: Sequence[bytes], on_progress: OnProgress) -> Contents:
+        dataset = self.dataset(config.is_refit)
+        fields = [field for member in config.networks for field in make_fields(dataset.catalog, member.encoding)]
+        catalog = dataset.catalog.narrowed_to({channel for field in fields for channel in field.channels})
+        tables = Tables()
+        tables.read(self.folder / REFIT / ENCODERS if config.is_refit else self.folder / ENCODERS, catalog.table_keys)
+        model = Contents(config, catalog.replace(held_out=dataset.held_out_gaps()), tables, list(weights))
+        if self.later_roles and not config.is_refit:
+            return update.learn(model, self.later_rows("valid"), on_progress).model
+        return model
+
+    def _tested(self, model: Contents, config: FrozenConfig) -> FrozenConfig:
+        if self.later_roles:
+            later = self.later_rows("test")
+            arrays = updating.replay(model.catalog, model.tables, later).channels | later.judging
+            rows = range(len(later))
+        else:
+            dataset = self.dataset(config.is_refit)
+            arrays, rows = dataset.arrays, dataset.rows("test")
+        logits = model.scorer.to(devices.best()).logits(arrays, rows)
+        return config.replace(scores=config.scores | {"test": Judge.of(arrays, rows).scores(logits)})

@@ -1,0 +1,190 @@
+"""Bringing a model of a timed log up to date with later rows, which is all that it needs."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from autoctr.data.dataset import Dataset
+from autoctr.data.encode import updating
+from autoctr.data.encode.catalog import Catalog
+from autoctr.data.encode.categorical import Categorical
+from autoctr.data.encode.channels import Channels
+from autoctr.data.encode.fields import make_fields
+from autoctr.data.encode.tables import Tables
+from autoctr.data.labelled import LabelledRows
+from autoctr.data.read.table import OnProgress
+from autoctr.data.split import event_time
+from autoctr.errors import UserError
+from autoctr.serving.contents import Contents
+from autoctr.serving.frozen import FrozenConfig
+from autoctr.training import continuing, devices
+from autoctr.training.cost import count_parameters
+from autoctr.training.feed import Store
+from autoctr.training.metrics import MIN_CASES, Calibration, Judge, Scores
+
+CHECKED_SHARE = 0.2  # the latest of the new rows, which tell whether training on the others has helped
+CALIBRATION_CASES = 200  # the old calibration weighs as much as so many new rows of the rarer class
+MIN_RATE = 1e-6
+
+
+@dataclass(frozen=True)
+class Learnt:
+    model: Contents
+    logits_before: Tensor  # the old model's, for the rows as they would have been scored
+    n_new_ids: int
+    has_new_weights: bool
+
+
+@dataclass(frozen=True)
+class Update:
+    """What `update` did."""
+
+    config: FrozenConfig  # of the new model
+    rows: int
+    before: Scores | None  # the old model's on the new rows. None if they have only one class.
+    n_new_ids: int
+    has_new_weights: bool
+
+
+def update(
+    model: Contents, reader: Catalog, rows: LabelledRows, output: Path, with_onnx: bool, on_progress: OnProgress
+) -> Update:
+    """`reader` is the model's catalog, for these rows' spelling of dates."""
+    _refuse_counted(reader, model.tables, rows)
+    learnt = learn(replace(model, catalog=reader), rows, on_progress)
+    catalog = learnt.model.catalog.with_time_formats_of(model.catalog)
+    clock, covers = catalog.clock, model.config.covers
+    assert clock and covers
+    covers = covers.replace(last=clock.describe(clock.until), rows=covers.rows + len(rows), updates=covers.updates + 1)
+    config = learnt.model.config.replace(covers=covers)
+    replace(learnt.model, config=config, catalog=catalog).write(output, with_onnx)
+    judge = Judge.of(rows.judging, range(len(rows)))
+    before = judge.scores(learnt.logits_before) if min(judge.count_cases()) else None
+    return Update(config, len(rows), before, learnt.n_new_ids, learnt.has_new_weights)
+
+
+def _refuse_counted(catalog: Catalog, tables: Tables, rows: LabelledRows) -> None:
+    clock = catalog.clock
+    assert clock
+    column = rows.columns[clock.column]
+    event_time.refuse_any_undated(column, clock.time_format)
+    if (is_counted := updating.already_counted(catalog, tables, rows)).any():
+        raise UserError(
+            f"The model has counted the rows up to {clock.describe(clock.until)}, and {is_counted.sum():,} of these "
+            f"{len(rows):,} are no later, first data row {is_counted.argmax() + 1:,}. Nothing was changed. "
+            "Pass only later rows."
+        )
+
+
+def learn(model: Contents, rows: LabelledRows, on_progress: OnProgress) -> Learnt:
+    """Count the rows, give new ids their embeddings, train on where that helps, and calibrate again."""
+    assert model.catalog.clock
+    on_progress(f"Counting {len(rows):,} later rows")
+    replayed, new_ids = updating.recount(updating.replay(model.catalog, model.tables, rows))
+    catalog = _within_max_params(replayed.catalog, model.config)
+    weights = [
+        continuing.grown(own, make_fields(model.catalog, m.encoding), make_fields(catalog, m.encoding), new_ids)
+        for m, own in zip(model.config.networks, model.weights)
+    ]
+    grown = Contents(model.config, catalog, replayed.tables, weights)
+    arrays = replayed.channels | rows.judging
+    logits_before = _logits(grown, arrays)
+
+    in_time_order = np.argsort(model.catalog.clock.times(rows.columns), kind="stable")
+    judge = Judge.of(arrays, range(len(rows)))
+    if trained := _trained_if_it_helps(grown, arrays, in_time_order, logits_before, on_progress):
+        newest, slope = trained
+        logits_after = _logits(newest, arrays)
+    else:
+        newest, slope = grown, _tempered(judge, logits_before).calibrate(logits_before).slope
+        logits_after = logits_before
+    calibration = _recalibrated(model.config.calibration, slope, _tempered(judge, logits_before), logits_after)
+    return Learnt(
+        model=replace(newest, config=model.config.replace(calibration=calibration)),
+        logits_before=logits_before,
+        n_new_ids=catalog.n_values - model.catalog.n_values,
+        has_new_weights=trained is not None,
+    )
+
+
+def _within_max_params(catalog: Catalog, config: FrozenConfig) -> Catalog:
+    """The rarest ids do without embeddings, as far as it takes."""
+    designs = [member.design for member in config.networks]
+    counts = {count for e in catalog.columns if isinstance(e, Categorical) for count, _ in e.count_runs}
+
+    def with_min_count(floor: int) -> Catalog:
+        columns = (
+            e.replace(min_count=max(e.min_count, floor)) if isinstance(e, Categorical) else e for e in catalog.columns
+        )
+        return catalog.replace(columns=tuple(columns))
+
+    def fits(floor: int) -> bool:
+        return sum(count_parameters(design, with_min_count(floor)) for design in designs) <= (config.max_params or 0)
+
+    if config.max_params is None:
+        return catalog
+    floors = [1, *sorted(count + 1 for count in counts)]
+    return with_min_count(floors[min(bisect_left(floors, True, key=fits), len(floors) - 1)])
+
+
+def _trained_if_it_helps(
+    model: Contents, arrays: Channels, in_time_order: np.ndarray, logits: Tensor, on_progress: OnProgress
+) -> tuple[Contents, float] | None:
+    """The model after training on, and the slope that its logits need on rows that it has not seen."""
+    earlier, latest = np.split(in_time_order, [round((1 - CHECKED_SHARE) * len(in_time_order))])
+    parts = [_picked(arrays, rows) for rows in (earlier, latest)]
+    judges = [Judge.of(part, range(len(part["label"]))) for part in parts]
+    if not len(latest) or min(count for judge in judges for count in judge.count_cases()) < MIN_CASES:
+        return None
+    trained = _trained(model, parts[0], on_progress)
+    unseen_logits = _logits(trained, parts[1])
+    gain, error = judges[1].logloss_gain(unseen_logits, logits[latest])
+    if gain <= error:
+        return None
+    slope = _tempered(judges[1], unseen_logits).calibrate(unseen_logits).slope
+    return _trained(trained, parts[1], on_progress), slope
+
+
+def _trained(model: Contents, arrays: Channels, on_progress: OnProgress) -> Contents:
+    n_rows = len(arrays["label"])
+    shuffled = _picked(arrays, np.random.default_rng(0).permutation(n_rows))
+    store = Store(_as_training_rows(model.catalog, shuffled), devices.best())
+    weights = []
+    for place, (member, own) in enumerate(zip(model.config.networks, model.weights)):
+        on_progress(f"Training network {place + 1} of {len(model.weights)} on {n_rows:,} later rows")
+        design = member.design.with_batch_size_for(model.config.data.rows["train"])
+        with devices.cpu_settings(member.n_threads or torch.get_num_threads()):
+            weights.append(continuing.trained_on(design, own, store, member.seed + place))
+    return replace(model, weights=weights)
+
+
+def _tempered(judge: Judge, logits: Tensor) -> Judge:
+    """With the labels pulled towards the predictions, so that a few rows move a calibration little."""
+    predicted = logits.double().sigmoid()
+    rate = float(predicted.mean().clamp(MIN_RATE, 1 - MIN_RATE))
+    n_old_rows = CALIBRATION_CASES / min(rate, 1 - rate)
+    n_rows = int(judge.weights.count_nonzero())
+    labels = predicted.lerp(judge.labels, n_rows / (n_rows + n_old_rows))
+    return Judge(labels, judge.weights if n_rows else None)
+
+
+def _recalibrated(old: Calibration, slope: float, judge: Judge, logits: Tensor) -> Calibration:
+    """`logits` are calibrated by `old`, which `slope` corrects."""
+    shift = judge.intercept_for(slope * logits.double())
+    return Calibration(slope=slope * old.slope, intercept=slope * old.intercept + shift)
+
+
+def _logits(model: Contents, arrays: Channels) -> Tensor:
+    return model.scorer.to(devices.best()).logits(arrays, range(len(arrays["label"])))
+
+
+def _picked(arrays: Channels, rows: np.ndarray) -> Channels:
+    return {name: array[rows] for name, array in arrays.items()}
+
+
+def _as_training_rows(catalog: Catalog, arrays: Channels) -> Dataset:
+    return Dataset(catalog, arrays, {"train": len(arrays["label"]), "valid": 0, "test": 0})

@@ -1,0 +1,88 @@
+"""About how much a model that is never updated would gain from being refreshed."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from autoctr import durations
+from autoctr.config import FORMAT_VERSION, Config
+from autoctr.data.columns.times import DAY, HOUR
+from autoctr.data.dataset import ENCODERS
+from autoctr.data.encode import updating
+from autoctr.data.encode.combinations import Regression
+from autoctr.data.encode.history_keys import as_features
+from autoctr.data.encode.tables import Tables
+from autoctr.serving.source import Source
+from autoctr.training.metrics import Judge
+
+PERIODS = (HOUR, DAY)
+CHANNELS = ("rate", "count0")  # the click rate of all time, and the latest count. More would overfit.
+MAX_ROWS = 100_000
+MIN_GAIN = 0.002  # in AUC. Less is hardly worth a cron job.
+N_ERRORS = 1.96
+
+
+class Gain(Config):
+    effect: float  # on the validation AUC
+    interval: tuple[float, float]
+
+    @property
+    def clearly_pays(self) -> bool:
+        return self.interval[0] > 0 and self.effect >= MIN_GAIN
+
+
+class RefreshGains(Config):
+    format_version: int = FORMAT_VERSION
+    by_period: dict[str, Gain] = {}  # noqa: RUF012
+
+
+def estimate(source: Source, valid_logits: Tensor) -> RefreshGains:
+    """A logistic regression corrects the logits by what a refresh would have changed in the histories."""
+    dataset = source.dataset()
+    catalog = dataset.catalog.replace(statistics=tuple(dataset.catalog.fading_histories))
+    clock = catalog.clock
+    if clock is None or clock.refresh or not clock.time_format or not catalog.statistics:
+        return RefreshGains()
+    tables = Tables()
+    tables.read(source.folder / ENCODERS, catalog.table_keys)
+    rows = source.later_rows("valid")
+    times = clock.times(rows.columns)
+    n_rows = min(len(rows), MAX_ROWS)
+    judge = Judge.of(rows.judging, range(n_rows))
+    is_early = times[:n_rows] < np.median(times[:n_rows])
+    if not all(_has_both_classes(judge, half) for half in (is_early, ~is_early)):
+        return RefreshGains()
+
+    logits = judge.calibrate(valid_logits[:n_rows])(valid_logits[:n_rows])
+    names = [f"{history.key}.{name}" for history in catalog.statistics for name in CHANNELS]
+
+    def features(refresh: int | None) -> np.ndarray:
+        channels = updating.replay(catalog.replace(clock=clock.replace(refresh=refresh)), tables, rows).channels
+        return as_features({name: channels[name][:n_rows] for name in names})
+
+    stale = features(None)
+    gains = {}
+    for period in PERIODS:
+        if np.ptp(times) >= 2 * period:
+            fresh = _out_of_half(logits, features(period) - stale, judge, (is_early, ~is_early))
+            effect = judge.auc(fresh) - judge.auc(logits)
+            margin = N_ERRORS * float((judge.influence(fresh) - judge.influence(logits)).norm())
+            gains[durations.describe(period)] = Gain(effect=effect, interval=(effect - margin, effect + margin))
+    return RefreshGains(by_period=gains)
+
+
+def _has_both_classes(judge: Judge, half: np.ndarray) -> bool:
+    return bool(judge.positives[half].any() and judge.negatives[half].any())
+
+
+def _out_of_half(logits: Tensor, features: np.ndarray, judge: Judge, halves: Iterable[np.ndarray]) -> Tensor:
+    """Each half's logits, corrected by a regression on the other."""
+    corrected = logits.float().numpy().copy()
+    for half in halves:
+        fit = Regression(judge.labels.numpy(), (judge.weights / judge.weights.mean()).float().numpy() * ~half)
+        fit.start_at(logits.float().numpy())
+        fit.add(features)
+        corrected[half] = fit.logits[half]
+    return torch.from_numpy(corrected)

@@ -1,0 +1,63 @@
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+
+import autoctr
+from autoctr.data.columns.schema import Overrides
+from autoctr.data.encode.fields import Encoding, first_rows, make_fields
+from benchmarks.trials import encoded
+from tests import helpers
+
+N_ITEMS = 300
+
+
+def watched(n_rows, seed=0):
+    """A click is likely if the item is among those that the user has seen."""
+    rng = np.random.default_rng(seed)
+    lists = [rng.integers(N_ITEMS, size=rng.integers(1, 20)) for _ in range(n_rows)]
+    items = np.array([rng.choice(own) if rng.random() < 0.4 else rng.integers(N_ITEMS) for own in lists])
+    is_match = np.array([item in own for item, own in zip(items, lists)])
+    return pd.DataFrame(
+        {
+            "user_id": rng.integers(N_ITEMS, size=n_rows),
+            "item_id": items,
+            "seen_items": [" ".join(map(str, own)) for own in lists],
+            "tags": [f"{rng.integers(20)}|{rng.integers(20)}" for _ in lists],
+            "click": (rng.random(n_rows) < np.where(is_match, 0.7, 0.15)).astype(int),
+        }
+    )
+
+
+def test_a_list_shares_the_table_of_the_column_whose_ids_it_holds(tmp_path):
+    columns = autoctr.inspect(watched(3000)).reading.columns
+    assert (columns["seen_items"].items_of, columns["tags"].items_of) == ("item_id", None)
+    catalog = encoded(watched(3000), tmp_path / "data").catalog
+    fields = make_fields(catalog, Encoding())
+    starts = dict(zip((field.name for field in fields), first_rows(fields)))
+    assert starts["seen_items"] == starts["item_id"] != starts["tags"]
+    without = encoded(watched(3000), tmp_path / "other", overrides=Overrides(ignore=["item_id", "user_id"])).catalog
+    assert all(field.candidate is None for field in make_fields(without, Encoding()))
+
+
+def test_attention_finds_a_match_that_pooling_misses_and_exports_to_onnx():
+    rows, aucs = watched(6000), {}
+    for name, attention in (("pooled", None), ("attended", {})):
+        architecture = {"d_embedding": 16, "dnn": {"depth": 2, "width": 32}, "target_attention": attention}
+        config = helpers.yaml_file({"architecture": architecture, "recipe": {"max_epochs": 8, "learning_rate": 0.005}})
+        model = autoctr.train(config, rows, name, onnx=attention is not None, quiet=True)
+        aucs[name] = model.config.scores["test"].auc
+    assert aucs["attended"] > 0.76 > 0.6 > aucs["pooled"]
+
+    new = watched(50, seed=1)
+    new.loc[:3, "seen_items"] = ["", "5", "999 5", "999"]
+    (scores,) = onnxruntime.InferenceSession("attended/model.onnx").run(None, {"codes": model.encode(new)})
+    assert scores == pytest.approx(model.predict(new), abs=1e-5)
+
+
+def test_a_search_gives_it_a_verdict():
+    watched(6000).to_csv("rows.csv", index=False)
+    architecture = {"dnn": {"width": 32}, "target_attention": {"enabled": [False, True]}}
+    space = {"extends": None, "starters": [{}], "architecture": architecture, "recipe": {"max_epochs": 8}}
+    found = helpers.search("rows.csv", "study", "--space", helpers.yaml_file(space), "--trials", 3, "--workers", 1)
+    assert found["evidence"]["target_attention"]["verdict"] == "helps" and "target_attention" in found["operations"]
