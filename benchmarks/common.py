@@ -9,22 +9,32 @@ from importlib.metadata import version
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
+PEERS = Path(os.environ.get("AUTOCTR_PEERS", ROOT / ".venv-peers"))
 
 
-def peers_python(with_autogluon=False):
+def peers_python():
     """The peers' interpreter: AUTOCTR_PEERS names its environment, which is made from PyPI on first use."""
-    folder = Path(os.environ.get("AUTOCTR_PEERS", ROOT / ".venv-peers"))
-    python = folder / "bin" / "python"
-    install = [python, "-m", "pip", "install", "--quiet"]
+    python = PEERS / "bin" / "python"
     if not python.exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
         torch = f"torch=={version('torch').partition('+')[0]}"
-        peers = ["fuxictr", "polars<2", "torch-rechub", "catboost", "requests"]
-        subprocess.run([*install, torch, *peers], check=True)
-        subprocess.run([*install, "--no-deps", "deepctr-torch"], check=True)  # it asks for TensorFlow, and needs none
-    if with_autogluon:  # without its extras for Ray and fastai
-        subprocess.run([*install, "autogluon.tabular[lightgbm,catboost,xgboost]", "einops"], check=True)
+        _install(python, torch, "fuxictr", "polars<2", "torch-rechub", "catboost", "lightgbm", "requests")
+        _install(python, "--no-deps", "deepctr-torch")  # it asks for TensorFlow, and needs none
     return python
+
+
+def autogluon_python():
+    """AutoGluon has no release for Python 3.14, so it gets an environment of its own, without Ray and fastai."""
+    folder = PEERS.with_name(f"{PEERS.name}-autogluon")
+    python = folder / "bin" / "python"
+    if not python.exists():
+        subprocess.run([os.environ.get("AUTOGLUON_PYTHON", "python3.13"), "-m", "venv", folder], check=True)
+        _install(python, "torch", "autogluon.tabular[lightgbm,catboost,xgboost]>=1.6", "einops")
+    return python
+
+
+def _install(python, *requirements):
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
 
 
 def call(python, module, *arguments):

@@ -9,13 +9,19 @@ N_VALUES = [1460, 583, 10131227, 2202608, 305, 24, 12517, 633, 3, 93145, 5683, 8
 N_VALUES += [27, 14992, 5461306, 10, 5652, 2173, 4, 7046547, 18, 15, 286181, 105, 142572]
 NUMERIC, CATEGORICAL = [f"I{i + 1}" for i in range(13)], [f"C{i + 1}" for i in range(26)]
 CHUNK_ROWS = 500_000
+FIRST_SECOND, N_SECONDS = 1_400_000_000, 7 * 86_400  # Criteo's rows cover a week
 
 
-def write(path, n_rows, seed=0):
+def write(path, n_rows, seed=0, timed=False):
+    def chunk(start, stop):
+        table = _chunk(stop - start, seed, start)
+        seconds = FIRST_SECOND + np.arange(start, stop) * N_SECONDS // n_rows
+        return table.append_column("timestamp", pa.array(seconds)) if timed else table
+
     options = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-    with pyarrow.csv.CSVWriter(path, _chunk(1, seed, 0).schema, write_options=options) as writer:
+    with pyarrow.csv.CSVWriter(path, chunk(0, 1).schema, write_options=options) as writer:
         for start in range(0, n_rows, CHUNK_ROWS):
-            writer.write_table(_chunk(min(CHUNK_ROWS, n_rows - start), seed, start))
+            writer.write_table(chunk(start, min(start + CHUNK_ROWS, n_rows)))
     return path
 
 

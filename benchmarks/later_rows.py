@@ -24,7 +24,7 @@ def peer_auc(library, folder, keys, kept):
     file = kept / f"{folder.name}-{library}.json"
     if not file.exists():
         reading = json.dumps(common.autoctr("inspect", "--dataset", folder / "past.csv"))
-        python = common.peers_python(with_autogluon=True)
+        python = common.peers_python()
         file.write_text(json.dumps(common.call(python, "benchmarks.peers.timed", library, folder, reading, *keys)))
     found = json.loads(file.read_text())
     return Judge(torch.tensor(found["labels"])).auc(torch.tensor(found["scores"])), found["seconds"]

@@ -26,7 +26,7 @@ def peer_scores(library, folder, seconds, kept):
     file = kept / f"{folder.name}-{library}-{seconds}.json"
     if not file.exists():
         reading = json.dumps(common.autoctr("inspect", *data_flags(folder)))
-        python = common.peers_python(with_autogluon=True)
+        python = common.autogluon_python() if library == "autogluon" else common.peers_python()
         file.write_text(json.dumps(common.call(python, "benchmarks.peers.tabular", library, folder, reading, seconds)))
     return json.loads(file.read_text())
 

@@ -46,11 +46,13 @@ class Search:
         return size / 1e9
 
 
-def sizes(scratch, counts):
+def sizes(scratch, counts, refresh):
     common.header("Rows", "File GB", "Seconds to the first trial", "Peak GB", "With mapped files", "Study GB")
     for n_rows in counts:
-        file, peaks = criteo_shaped.write(scratch / "rows.csv", n_rows), (0, 0)
-        search = Search(file, scratch / str(n_rows))
+        file, peaks = criteo_shaped.write(scratch / "rows.csv", n_rows, timed=bool(refresh)), (0, 0)
+        search = Search(
+            file, scratch / str(n_rows), *(["--refresh", refresh] if refresh not in (None, "never") else [])
+        )
         while sum(len(trial.intermediate_values) for trial in search.trials()) < 4:
             peaks = tuple(map(max, peaks, search.memory()[2:]))
             time.sleep(0.5)
@@ -89,9 +91,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["sizes", "trials", "overheads"])
     parser.add_argument("--rows", type=int, nargs="+", default=[460_000, 4_600_000, 46_000_000])
+    parser.add_argument("--refresh", help="a period or `never`. The files then have an event time.")
     arguments = parser.parse_args()
     with scratch_folder() as scratch:
         if arguments.what == "sizes":
-            sizes(scratch, arguments.rows)
+            sizes(scratch, arguments.rows, arguments.refresh)
         else:
             (many_trials if arguments.what == "trials" else overheads)(scratch)

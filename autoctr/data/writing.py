@@ -1,6 +1,6 @@
 """Fitting a log's encoders, and writing its rows as a data set's folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from autoctr.data.dataset import ENCODERS, REFIT, WAS_VALID, judging_arrays, saved_columns
 from autoctr.data.encode import choosing, rare_ids, updating
 from autoctr.data.encode import columns as column_encoders
-from autoctr.data.encode.catalog import LAST_ROWS, Catalog
+from autoctr.data.encode.catalog import INDEX, LAST_ROWS, Catalog
 from autoctr.data.encode.categorical import Categorical
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.clock import N_STALE_PERIODS, Clock, Timeline
@@ -21,7 +21,6 @@ from autoctr.data.encode.ledger import Ledger
 from autoctr.data.encode.numeric import Numeric
 from autoctr.data.encode.statistics import Folds, Statistic
 from autoctr.data.encode.tables import Tables
-from autoctr.data.labelled import LabelledRows
 from autoctr.data.log import ClickLog
 from autoctr.data.read.column import Column
 from autoctr.data.read.table import OnProgress
@@ -91,7 +90,7 @@ class _Writer:
 
     def write(self, wanted: Wanted | Catalog) -> Catalog:
         """Given another catalog, it keeps that one's choice of statistics and histories."""
-        self._folder.mkdir(parents=True, exist_ok=True)
+        (self._folder / ENCODERS).mkdir(parents=True)
         catalog = Catalog(columns=self._write_columns(), clock=self._clock)
         self._store({name: array[self._order] for name, array in judging_arrays(self._log).items()})
         if "valid" not in self._held_out:
@@ -100,7 +99,8 @@ class _Writer:
             catalog = self._write_histories(catalog, wanted, self._clock.training(self._times, self._outcomes))
         else:
             catalog = self._write_statistics(catalog, wanted)
-        catalog.save(self._folder / ENCODERS, self._tables)
+        catalog.write(self._folder / ENCODERS / INDEX)
+        self._tables.write(self._folder / ENCODERS, self._tables.keys())
         return catalog
 
     def _write_columns(self) -> tuple[ColumnEncoder, ...]:
@@ -160,36 +160,35 @@ class _Writer:
             for e in catalog.columns
         ]
         catalog = catalog.replace(columns=tuple(columns), statistics=tuple(histories))
-        training = {name: array[: len(self._training)] for name, array in self._stored.items()}
-        arrays: Channels = {}
-
-        def write(history: History) -> None:
-            past = Ledger(history.scales)
-            for name, codes in history.replay(training, timeline, past).items():
-                file = self._folder / f"{name}.npy"
-                arrays[name] = np.lib.format.open_memmap(file, "w+", codes.dtype, self._order.shape)
-                arrays[name][: len(codes)] = codes
-            self._tables[history.key] = past.table()
-
-        for index, _ in enumerate(self._log.table.map(write, histories)):
-            self._on_progress(f"Counting histories: {index + 1} of {len(histories)}")
         labels = self._outcomes.labels[self._latest]
         hashes = updating.row_hashes(catalog, self._last_rows, labels, np.arange(len(labels)))
         self._tables[LAST_ROWS] = pa.table({"hash": hashes})
-        if histories:
-            self._write_later_histories(catalog, arrays)
+        later_parts = list(self._later_parts(catalog))
+
+        def write(history: History) -> None:
+            past = Ledger(history.scales)
+            parts = [history.replay(self._stored, timeline, past)]
+            fitted = Tables()  # written at once, as all the ledgers together may not fit in memory
+            fitted[history.key] = past.table()
+            fitted.write(self._folder / ENCODERS, fitted.keys())
+            parts += [history.replay(channels, later, past) for channels, later in later_parts]
+            self._store({name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])})
+
+        for index, _ in enumerate(updating.for_each(write, histories)):
+            self._on_progress(f"Counting histories: {index + 1} of {len(histories)}")
         return catalog
 
-    def _write_later_histories(self, catalog: Catalog, arrays: Channels) -> None:
-        """Each held-out part is replayed as a later file would be, by a model that has counted the parts before it."""
-        tables, start = self._tables, len(self._training)
+    def _later_parts(self, catalog: Catalog) -> Iterator[tuple[Channels, Timeline]]:
+        """Each held-out part as a later file would be, for a model that has counted the parts before it."""
+        clock, tables = catalog.clock, self._tables.copy()
+        assert clock
+        keys = {part.channel.partition(".")[0] for history in catalog.histories for part in history.parts}
         for role, rows in self._held_out.items():
             columns = saved_columns(self._folder, role, self._schema)
-            replayed = updating.replay(catalog, tables, LabelledRows(columns, self._log.outcomes.select(rows).arrays()))
-            for name, array in arrays.items():
-                array[start : start + len(rows)] = replayed.channels[name]
-            catalog, tables = replayed.catalog, replayed.tables
-            start += len(rows)
+            channels = updating.encode_with_new_ids((e for e in catalog.columns if e.key in keys), tables, columns)
+            times = clock.without_strays(clock.times(columns))
+            yield channels, clock.later(times, self._log.outcomes.select(rows))
+            clock = clock.replace(until=max(clock.until, float(times.max())))
 
     def _choose_statistics(self, catalog: Catalog, wanted: Wanted) -> Sequence[Statistic]:
         if wanted.n_combinations is None:

@@ -75,7 +75,7 @@ def test_past_the_limit_the_keys_that_were_seen_longest_ago_are_forgotten(monkey
     monkeypatch.setattr(ledger, "MAX_KEYS", 3)
     past, keys = Ledger(()), np.array([5, 6, 7, 8, 5, 9])
     timeline = Clock(column="t", since=0, until=-1).later(np.arange(6.0), Outcomes(np.ones(6, np.uint8)))
-    list(past.replay(keys, timeline.events))
+    list(past.replay(keys.__getitem__, timeline.events))
     assert sorted(past.table()["key"].to_pylist()) == [ledger.NO_KEY, 5, 8, 9]
 
 

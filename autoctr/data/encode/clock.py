@@ -88,6 +88,6 @@ class Clock(Config):
 
 
 def _timeline(times: np.ndarray, cutoffs: np.ndarray, outcomes: Outcomes) -> Timeline:
-    rows = np.argsort(times, kind="stable")
+    rows = np.argsort(times, kind="stable").astype(np.int32)
     ordered = outcomes.select(rows)
     return Timeline(Events(times[rows], cutoffs[rows], ordered.labels, ordered.impressions), rows)

@@ -38,8 +38,12 @@ class History(Keyed):
     def replay(self, channels: Channels, timeline: Timeline, past: Ledger) -> Channels:
         """The channels of labelled rows, which are added to `past` period by period."""
         events = timeline.events
+
+        def keys_of(block: slice) -> np.ndarray:
+            return self.keys({part.channel: channels[part.channel][timeline.rows[block]] for part in self.parts})
+
         replayed: Channels = {}
-        for block, summaries in past.replay(self.keys(channels)[timeline.rows], events):
+        for block, summaries in past.replay(keys_of, events):
             for name, codes in self._channels(summaries, events.times[block], events.cutoffs[block]).items():
                 if name not in replayed:
                     replayed[name] = np.empty(len(events), codes.dtype)

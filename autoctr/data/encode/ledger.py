@@ -4,7 +4,7 @@ These are kept for all time, and with each row's weight fading as exp(−age / s
 on, so a key's summary has a fixed size: [first, last, negatives, positives, then those two for each scale].
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,7 +16,7 @@ FIRST, LAST = 0, 1
 SUMS, FADING_SUMS = slice(2, None), slice(4, None)
 NO_KEY = -1  # of rows that have no past, and leave none
 MAX_KEYS = 2_000_000  # past this, those that were seen longest ago are forgotten
-BLOCK_ROWS = 500_000  # bounds the memory
+BLOCK_ROWS = 1_000_000  # bounds the memory
 
 
 @dataclass(frozen=True)
@@ -55,19 +55,19 @@ class Ledger:
         summaries = pa.FixedSizeListArray.from_arrays(self._summaries.flatten(), self._summaries.shape[1])
         return pa.table({"key": self._keys, "summary": summaries})
 
-    def replay(self, keys: np.ndarray, events: Events) -> Iterator[tuple[slice, np.ndarray]]:
+    def replay(self, keys_of: Callable[[slice], np.ndarray], events: Events) -> Iterator[tuple[slice, np.ndarray]]:
         """Yields blocks of rows, each with the summaries that they see. By the end, all rows are counted."""
         for span in _spans(events.period_bounds):
             if span.stop - span.start <= BLOCK_ROWS:
-                yield span, self._count(keys[span], events[span])
+                yield span, self._count(keys_of(span), events[span])
                 continue
             blocks = [
                 slice(start, min(start + BLOCK_ROWS, span.stop)) for start in range(span.start, span.stop, BLOCK_ROWS)
             ]
             for block in blocks:
-                yield block, self._summaries[self._find(keys[block]).clip(0)]
+                yield block, self._summaries[self._find(keys_of(block)).clip(0)]
             for block in blocks:
-                self._count(keys[block], events[block])
+                self._count(keys_of(block), events[block])
 
     def _count(self, keys: np.ndarray, events: Events) -> np.ndarray:
         """Period by period. Returns what each row's key had before the row's period."""

@@ -28,6 +28,9 @@ class Tables:
         self._tables[key] = table.combine_chunks()
         self._indexes.pop(key, None)
 
+    def keys(self) -> list[str]:
+        return list(self._tables)
+
     def copy(self) -> "Tables":
         """Replacing a table in the copy leaves this one alone."""
         other = Tables()

@@ -1,6 +1,7 @@
 """Bringing a timed log's encoders up to date with later rows."""
 
 import os
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -13,6 +14,7 @@ from autoctr.data.columns import ids
 from autoctr.data.encode.catalog import LAST_ROWS, Catalog
 from autoctr.data.encode.categorical import FIRST_ID, Categorical
 from autoctr.data.encode.channels import PADDING, Channels, Columns
+from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.history import History
 from autoctr.data.encode.ledger import Ledger
 from autoctr.data.encode.tables import Tables
@@ -36,13 +38,7 @@ def replay(catalog: Catalog, tables: Tables, rows: LabelledRows, skips_counted: 
     clock = catalog.clock
     assert clock
     tables = tables.copy()
-    channels: Channels = {}
-    for encoder in catalog.columns:
-        columns = {name: rows.columns[name] for name in encoder.needed_columns}
-        if isinstance(encoder, Categorical):
-            encoder.append_new_values(columns[encoder.column], tables)
-        channels |= encoder.encode(columns, tables)
-
+    channels = encode_with_new_ids(catalog.columns, tables, rows.columns)
     times, outcomes = clock.without_strays(clock.times(rows.columns)), rows.outcomes
     if skips_counted:
         n_shown = 1 if outcomes.impressions is None else outcomes.impressions
@@ -55,9 +51,8 @@ def replay(catalog: Catalog, tables: Tables, rows: LabelledRows, skips_counted: 
         tables[history.key] = past.table()
         return own
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
-        for own in list(pool.map(replay_one, catalog.histories)):
-            channels |= own
+    for own in list(for_each(replay_one, catalog.histories)):
+        channels |= own
 
     until = max(clock.until, float(times.max()))
     last_rows = row_hashes(catalog, rows.columns, outcomes.labels, np.flatnonzero(times == until))
@@ -65,6 +60,22 @@ def replay(catalog: Catalog, tables: Tables, rows: LabelledRows, skips_counted: 
         last_rows = np.union1d(last_rows, tables[LAST_ROWS]["hash"].to_numpy())
     tables[LAST_ROWS] = pa.table({"hash": last_rows})
     return Replayed(channels, catalog.replace(clock=clock.replace(until=until)), tables)
+
+
+def encode_with_new_ids(encoders: Iterable[ColumnEncoder], tables: Tables, columns: Columns) -> Channels:
+    """The values that the vocabularies lack are appended to them first."""
+    channels: Channels = {}
+    for encoder in encoders:
+        own = {name: columns[name] for name in encoder.needed_columns}
+        if isinstance(encoder, Categorical):
+            encoder.append_new_values(own[encoder.column], tables)
+        channels |= encoder.encode(own, tables)
+    return channels
+
+
+def for_each[Result](work: Callable[[History], Result], histories: Iterable[History]) -> Iterator[Result]:
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+        yield from pool.map(work, histories)
 
 
 def already_counted(catalog: Catalog, tables: Tables, rows: LabelledRows) -> np.ndarray:
