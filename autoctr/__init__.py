@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from autoctr.api.estimator import CTRClassifier as CTRClassifier
     from autoctr.api.functions import inspect, load, open_study, sample, search, train
     from autoctr.api.study import Study
     from autoctr.config import Config
@@ -29,6 +30,7 @@ __all__ = [
     "train",
 ]
 _HOMES = {
+    "CTRClassifier": "api.estimator",  # not in __all__, as it needs scikit-learn
     "Config": "config",
     "Model": "serving.model",
     "Operation": "model.operations",
@@ -39,7 +41,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in (*__all__, *_HOMES):
         raise AttributeError(f"module 'autoctr' has no attribute {name!r}")
     return getattr(import_module(f"autoctr.{_HOMES.get(name, 'api.functions')}"), name)
 

@@ -58,6 +58,7 @@ class Study:
             "trials": {"complete": 0, "pruned": 0, "fail": 0} | states,
             "training_seconds": findings.training_seconds(results),
             "evidence": findings.of_parts(results),
+            "logistic_regression": findings.of_baseline(results),
             "covers": config and config.covers and config.covers.content(),
             "refresh_gains": findings.of_refreshing(results),
         }

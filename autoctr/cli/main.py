@@ -159,12 +159,13 @@ def train(
 def predict(
     model: flags.Model,
     dataset: flags.Dataset,
-    file: Annotated[Path, Option("-o", "--output", metavar="FILE", help="A .csv, .csv.gz or .parquet file.")],
+    file: Annotated[Path, Option("-o", "--output", metavar="FILE", help="A .csv, .csv.gz or .parquet file, or -.")],
     carry: Annotated[list[str] | None, Option(metavar="COL", help="Copy these columns beside the scores.")] = None,
     time_format: flags.TimeFormat = None,
 ) -> None:
     """Write each row's click probability, in order."""
     _tune_memory()
+    file = Path("/dev/stdout") if str(file) == "-" else file
     with output.display() as display:
         columns = [name for names in carry or () for name in names.split(",")]
         n_rows = autoctr.load(model).write_scores(dataset, file, columns, display, time_format=time_format)
@@ -173,12 +174,21 @@ def predict(
 
 @app.command()
 def evaluate(
-    model: flags.Model, dataset: flags.Dataset, time_format: flags.TimeFormat = None, json: flags.Json = False
+    model: flags.Model,
+    dataset: flags.Dataset,
+    by: Annotated[
+        str | None, Option(metavar="COL", help="Also score each segment of the rows with one value here.")
+    ] = None,
+    against: Annotated[
+        str | None, Option(metavar="COL", help="Compare with another model's scores in this column.")
+    ] = None,
+    time_format: flags.TimeFormat = None,
+    json: flags.Json = False,
 ) -> None:
     """Score a model on labelled rows."""
     _tune_memory()
     with output.display() as display:
-        evaluation = autoctr.load(model).evaluate(dataset, display, time_format=time_format)
+        evaluation = autoctr.load(model).evaluate(dataset, display, by=by, against=against, time_format=time_format)
     output.evaluation(evaluation, json)
 
 

@@ -5,11 +5,9 @@ import json
 import logging
 import shlex
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autoctr import durations
 from autoctr.text import printable
 
 if TYPE_CHECKING:
@@ -72,6 +70,8 @@ def search(study: "Study", finished: bool, as_json: bool) -> None:
     if summary["best_trial"] is not None:
         say(f"{'Winner' if finished else 'Best so far'}: trial {summary['best_trial']}, {summary['operations']}")
         _scores(study.winner)
+        for line in findings.what_it_earned(summary["logistic_regression"], summary["test_auc"]):
+            say(line)
         for line in findings.refresh_advice(summary["refresh_gains"]):
             say(line)
     if not finished:
@@ -101,24 +101,12 @@ def model(config: "FrozenConfig", folder: Path, as_json: bool) -> None:
 
 
 def evaluation(result: "Evaluation", as_json: bool) -> None:
-    scores, held_out = result.scores, result.held_out
+    from autoctr.reporting import judging
+
     if as_json:
-        more: dict[str, object] = {
-            "auc_interval": scores.interval,
-            "caveat": scores.caveat,
-            "seen_in_training": result.seen,
-            "refresh": result.refresh,
-        }
-        more["shifts"] = list(map(asdict, result.shifts))
-        return print(json.dumps(scores.content() | more | ({"held_out": held_out.content()} if held_out else {})))
-    say(f"{scores.rows:,} rows: {scores.describe()}")
-    say(f"Calibration: {scores.calibration_ratio:.3f} predicted clicks for each real one")
-    if result.refresh:
-        period = durations.describe(result.refresh)
-        say(f"The rows were replayed: the history was brought up to date every {period}, and the weights were not.")
-    if result.seen:
-        say("The model was trained or chosen on these rows, so the figures above flatter it.")
-    return say(f"On the {held_out.rows:,} test rows among them, held out: {held_out.describe()}") if held_out else None
+        print(json.dumps(judging.summary(result)))
+    else:
+        say(*judging.describe(result))
 
 
 def update(result: "Update", folder: Path, as_json: bool) -> None:

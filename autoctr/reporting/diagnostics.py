@@ -14,7 +14,7 @@ from autoctr.serving.scorer import Scorer
 from autoctr.study import trials
 from autoctr.study.results import Results
 from autoctr.training.feed import stack
-from autoctr.training.metrics import Judge
+from autoctr.training.metrics import N_ERRORS, Judge
 
 MAX_ROWS = 20_000
 SHUFFLED_CELLS = 200_000  # rows times columns: bounds the time that the importances take
@@ -66,7 +66,7 @@ def _importance(scorer: Scorer, dataset: Dataset, results: Results) -> pd.DataFr
             if isinstance(statistic, Statistic):
                 changed |= statistic.encode(changed, tables)
         logits = scorer.logits(changed, range(len(rows)))
-        margin = 1.96 * float((judge.influence(intact) - judge.influence(logits)).norm())
+        margin = N_ERRORS * judge.paired_auc_error(intact, logits)
         found.append((column, judge.auc(intact) - judge.auc(logits), margin))
     return pd.DataFrame(found, columns=["column", "loss", "margin"]).sort_values("loss", ascending=False)
 

@@ -27,6 +27,22 @@ def caveats(summaries: Summaries) -> list[str]:
     return sentences
 
 
+def of_baseline(results: Results) -> dict[str, float] | None:
+    if (baseline := results.baseline) is None:
+        return None
+    valid, test = baseline.scores["valid"], baseline.scores["test"]
+    return {"valid_auc": valid.auc, "test_auc": test.auc, "test_logloss": test.logloss, "rows": baseline.rows}
+
+
+def what_it_earned(baseline: dict[str, float] | None, test_auc: float | None) -> list[str]:
+    if baseline is None or test_auc is None:
+        return []
+    return [
+        f"A logistic regression on {baseline['rows']:,} rows has a test AUC of {baseline['test_auc']:.4f}. "
+        f"The winner differs from that by {test_auc - baseline['test_auc']:+.4f}."
+    ]
+
+
 def of_refreshing(results: Results) -> Summaries:
     """By period, where the search was for a model that is never updated."""
     return {period: gain.content() | {"pays": gain.clearly_pays} for period, gain in results.refresh_gains.items()}

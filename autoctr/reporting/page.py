@@ -41,6 +41,7 @@ def _is_report(path: Path) -> bool:
 def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
     config, winner = results.best(), results.winner.number
     found, summaries = diagnostics.examine(results), findings.of_parts(results)
+    test = config.scores.get("test")
     drawn = {
         "sets": figures.operation_sets(table, winner),
         "progress": figures.progress(table, winner),
@@ -65,6 +66,7 @@ def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
         "evidence": summaries,
         "cells": findings.cells,
         "caveats": findings.caveats(summaries),
+        "earned": findings.what_it_earned(findings.of_baseline(results), test.auc if test else None),
         "coverage": [*describe_coverage(config), *findings.refresh_advice(findings.of_refreshing(results))],
         "plain_dnn": table.loc[table["operations"] == "dnn", "valid_auc"].max(),
         "seconds": table["seconds"].sum(),

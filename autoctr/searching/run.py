@@ -108,6 +108,7 @@ def _run_trials(
 
 
 def _score_winner(folder: "StudyFolder", on_event: OnEvent) -> None:
+    from autoctr.study import baseline
     from autoctr.study.results import Results
 
     results = Results(folder)
@@ -118,6 +119,9 @@ def _score_winner(folder: "StudyFolder", on_event: OnEvent) -> None:
         on_event("Scoring the winner on the test rows")
         results.estimate_refresh_gains(config)
         folder.source.tested(config, results.weights(config), on_event).write(folder.best)
+    if results.baseline is None:
+        on_event("Fitting a logistic regression, for comparison")
+        baseline.measure(folder.source).write(folder.baseline)
 
 
 def ablate(study: Path | None, n_seeds: int, with_columns: bool, address: str | None, on_event: OnEvent) -> Path:

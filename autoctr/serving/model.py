@@ -23,7 +23,7 @@ from autoctr.data.read.table import OnProgress, read_ahead
 from autoctr.errors import UserError
 from autoctr.serving import evaluation, onnx, scores_file
 from autoctr.serving.contents import Contents, check_output
-from autoctr.serving.evaluation import Evaluation
+from autoctr.serving.evaluation import Evaluation, Scored
 from autoctr.training import devices
 
 if TYPE_CHECKING:
@@ -52,10 +52,11 @@ class Model:
         contents = Contents.read(self._folder)
         self.config, self._catalog, self._tables = contents.config, contents.catalog, contents.tables
         self._scorer = contents.scorer.to(device or devices.best())
+        devices.one_thread_after_fork()
 
     def predict(self, rows: Rows, *, time_format: str | None = None) -> np.ndarray:
         """The probability of a positive label for each row, in order."""
-        parts = [logits.sigmoid().numpy() for logits, _ in self._scored(Pass(open_source(rows), time_format))]
+        parts = [logits.sigmoid().numpy() for logits, *_ in self._scored(Pass(open_source(rows), time_format))]
         return np.concatenate([np.empty(0), *parts])
 
     def write_scores(
@@ -69,31 +70,29 @@ class Model:
     ) -> int:
         """Stream the scores, with the `carry` columns before them, into a CSV or Parquet file. Returns the count."""
         run = Pass(open_source(rows), time_format, carry)
-        parts = ((logits.sigmoid().numpy(), cells) for logits, cells in self._scored(run, on_progress))
+        parts = ((logits.sigmoid().numpy(), cells) for logits, _, cells in self._scored(run, on_progress))
         return scores_file.write(Path(output).expanduser(), parts, run.source)
 
     def evaluate(
-        self, rows: Rows, on_progress: OnProgress = lambda _: None, *, time_format: str | None = None
+        self,
+        rows: Rows,
+        on_progress: OnProgress = lambda _: None,
+        *,
+        by: str | None = None,
+        against: str | None = None,
+        time_format: str | None = None,
     ) -> Evaluation:
         """Score labelled rows. For a folder of train, valid and test files, that is the test file.
 
-        A model with a refresh period replays them: each row's history has the rows from before its period.
+        `by` names a column whose values are segments, and `against` one with another model's scores. A model with a
+        refresh period replays the rows: each one's history has those from before its period.
         """
         source = open_source(rows)
         source = source.parts_by_role().get("test", source)
-        run = self._labelled_pass(source, time_format)
-        if self._catalog.replays:
-            catalog, labelled = self._read_labelled(run, on_progress)
-            channels = updating.replay(catalog, self._tables, labelled, skips_counted=True).channels
-            tally = gaps.Tally(catalog.columns)
-            tally.add(channels)
-            self._note_shifts(run, tally)
-            logits, judging = self._scorer.logits(channels, range(len(labelled))).double(), labelled.judging
-        else:
-            parts = list(self._scored(run, on_progress))
-            judging = evaluation.judging_arrays(self.config.reading, _joined(source, [_columns(c) for _, c in parts]))
-            logits = torch.cat([part for part, _ in parts])
-        return evaluation.evaluate(self.config, source, judging, logits, run.shifts, self._catalog.replays)
+        by, against = (name and (names.find(name, self.config.reading.columns) or name) for name in (by, against))
+        run = self._labelled_pass(source, time_format, [name for name in (by, against) if name])
+        scored = self._replayed(run, on_progress) if self._catalog.replays else self._streamed(run, on_progress)
+        return evaluation.evaluate(self.config, self._catalog_for(run), scored, by, against)
 
     def update(
         self,
@@ -116,10 +115,11 @@ class Model:
             )
         output = Path(output).expanduser()
         check_output(output)
-        catalog, labelled = self._read_labelled(self._labelled_pass(open_source(rows), time_format), on_progress)
+        run = self._labelled_pass(open_source(rows), time_format)
+        labelled = self._read_labelled(run, on_progress)
         contents = Contents(self.config, self._catalog, self._tables, self._scorer.weights())
         has_onnx = (self._folder / onnx.GRAPH).exists()
-        return update.update(contents, catalog, labelled, output, has_onnx, on_progress)
+        return update.update(contents, self._catalog_for(run), labelled, output, has_onnx, on_progress)
 
     def encode(self, rows: Rows, *, time_format: str | None = None) -> np.ndarray:
         """The `codes` input of the ONNX graph."""
@@ -129,29 +129,48 @@ class Model:
 
     def _scored(
         self, run: Pass, on_progress: OnProgress = lambda _: None
-    ) -> Iterator[tuple[torch.Tensor, dict[str, pa.Array]]]:
+    ) -> Iterator[tuple[torch.Tensor, Channels, dict[str, pa.Array]]]:
         n_rows = 0
         for arrays, cells in self._encoded(run):
             logits = self._scorer.logits(arrays, range(len(next(iter(arrays.values())))))
-            yield logits.double(), cells
+            yield logits.double(), arrays, cells
             n_rows += len(logits)
             on_progress(f"Scoring: {n_rows:,} rows")
 
-    def _labelled_pass(self, source: Source, time_format: str | None) -> Pass:
-        schema = self.config.reading
-        needed = [name for name in (schema.label.column, schema.weight, schema.group) if name]
-        optional = [name for name in (schema.impressions, *(schema.requests or ())) if name]
-        return Pass(source, time_format, needed, optional, keeps_blank_rows=False)
+    def _streamed(self, run: Pass, on_progress: OnProgress) -> Scored:
+        logits, has_new_id, columns = [], [], []
+        for own, channels, cells in self._scored(run, on_progress):
+            logits.append(own)
+            has_new_id.append(gaps.has_new_id(self._catalog.columns, channels))
+            columns.append(_columns(cells))
+        joined = _joined(run.source, columns)
+        return Scored(run.source, torch.cat(logits), joined, np.concatenate(has_new_id), run.shifts)
 
-    def _read_labelled(self, run: Pass, on_progress: OnProgress) -> tuple[Catalog, LabelledRows]:
-        """All rows at once, as they must be put in time order, and the encoders for their spelling of dates."""
+    def _replayed(self, run: Pass, on_progress: OnProgress) -> Scored:
+        catalog, labelled = self._catalog_for(run), self._read_labelled(run, on_progress)
+        channels = updating.replay(catalog, self._tables, labelled, skips_counted=True).channels
+        tally = gaps.Tally(catalog.columns)
+        tally.add(channels)
+        self._note_shifts(run, tally)
+        logits = self._scorer.logits(channels, range(len(labelled))).double()
+        has_new_id = gaps.has_new_id(catalog.columns, channels)
+        return Scored(run.source, logits, dict(labelled.columns), has_new_id, run.shifts)
+
+    def _labelled_pass(self, source: Source, time_format: str | None, more: Sequence[str] = ()) -> Pass:
+        schema = self.config.reading
+        optional = (schema.weight, schema.impressions, schema.group, schema.time, *(schema.requests or ()))
+        needed = [schema.label.column, *more]
+        return Pass(source, time_format, needed, [name for name in optional if name], keeps_blank_rows=False)
+
+    def _read_labelled(self, run: Pass, on_progress: OnProgress) -> LabelledRows:
+        """All rows at once, as they must be put in time order."""
         parts, n_rows = [], 0
         for columns, cells in self._batches(run, self.config.reading.needed_columns):
             parts.append(_columns(cells) | columns)
             n_rows += len(next(iter(columns.values())))
             on_progress(f"Reading: {n_rows:,} rows")
         joined = _joined(run.source, parts)
-        return self._catalog_for(run), LabelledRows(joined, evaluation.judging_arrays(self.config.reading, joined))
+        return LabelledRows(joined, evaluation.judging_arrays(self.config.reading, joined))
 
     def _encoded(self, run: Pass) -> Iterator[tuple[Channels, dict[str, pa.Array]]]:
         catalog = self._catalog_for(run)

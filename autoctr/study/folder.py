@@ -66,6 +66,7 @@ class StudyFolder:
         self.path = path
         self.database, self.best, self.report = path / "study.db", path / "best.yaml", path / "report.html"
         self.data, self.ablation, self._clock = path / "data", path / "ablation.json", path / "clock.json"
+        self.baseline = path / "baseline.json"
         self.refresh_gains = path / "refresh.json"
         self.final = FinalFolder(path / "final")
 

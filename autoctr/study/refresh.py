@@ -15,13 +15,13 @@ from autoctr.data.encode.combinations import Regression
 from autoctr.data.encode.history_keys import as_features
 from autoctr.data.encode.tables import Tables
 from autoctr.serving.source import Source
-from autoctr.training.metrics import Judge
+from autoctr.training.metrics import N_ERRORS, Judge
 
 PERIODS = (HOUR, DAY)
 CHANNELS = ("rate", "count0")  # the click rate of all time, and the latest count. More would overfit.
+CAUTION = 0.1  # makes the regression's L2 term a hundred times as strong, as one user's rows are not independent
 MAX_ROWS = 100_000
 MIN_GAIN = 0.002  # in AUC. Less is hardly worth a cron job.
-N_ERRORS = 1.96
 
 
 class Gain(Config):
@@ -66,9 +66,9 @@ def estimate(source: Source, valid_logits: Tensor) -> RefreshGains:
     gains = {}
     for period in PERIODS:
         if np.ptp(times) >= 2 * period:
-            fresh = _out_of_half(logits, features(period) - stale, judge, (is_early, ~is_early))
+            fresh = _out_of_half(logits, CAUTION * (features(period) - stale), judge, (is_early, ~is_early))
             effect = judge.auc(fresh) - judge.auc(logits)
-            margin = N_ERRORS * float((judge.influence(fresh) - judge.influence(logits)).norm())
+            margin = N_ERRORS * judge.paired_auc_error(fresh, logits)
             gains[durations.describe(period)] = Gain(effect=effect, interval=(effect - margin, effect + margin))
     return RefreshGains(by_period=gains)
 

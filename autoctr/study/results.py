@@ -17,6 +17,7 @@ from autoctr.serving.frozen import FrozenConfig, Member
 from autoctr.serving.retrain import refit_member, train_member
 from autoctr.serving.scorer import Scorer
 from autoctr.study import refresh, trials, winner
+from autoctr.study.baseline import Baseline
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import Standing
 from autoctr.training import devices
@@ -86,6 +87,13 @@ class Results:
             return refresh.RefreshGains.read(self.folder.refresh_gains).by_period
         except UserError:  # none, or damaged: it is only advice
             return {}
+
+    @property
+    def baseline(self) -> Baseline | None:
+        try:
+            return Baseline.read(self.folder.baseline)
+        except UserError:  # none yet, or damaged: the next search measures it
+            return None
 
     def weights(self, config: FrozenConfig) -> list[bytes]:
         if config.is_refit:

@@ -104,6 +104,12 @@ def cpu_settings(n_threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@cache
+def one_thread_after_fork() -> None:
+    """OpenMP's threads don't survive a fork, and the child would wait for them for ever."""
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
+
 def tune_memory() -> None:
     """These settings last for the life of the process, so they are for autoctr's own processes only."""
     # oneDNN keeps a kernel for each shape, which over many trials adds up to a gigabyte.

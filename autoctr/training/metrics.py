@@ -10,6 +10,7 @@ from autoctr.config import Config
 MAX_COMPARED_ROWS = 200_000  # trials are compared on the first validation rows, which are shuffled
 N_BUCKETS = 128  # an error that is estimated from so many is itself good to 6%
 MAX_SHIFT = 20.0  # logits
+N_ERRORS = 1.96  # on each side of a 95% interval
 MIN_CASES = 20  # of each class. With fewer, DeLong's interval is far too tight, and at an AUC of 1 it has no width.
 
 
@@ -21,6 +22,7 @@ class Scores(Config):
     auc: float
     auc_error: float  # DeLong's standard error
     logloss: float
+    normalised_entropy: float | None = None  # the log loss over that of the rows' own click rate. Version 1 had none.
     calibration_ratio: float  # predicted clicks over real ones
     calibration_error: float  # the mean gap between predicted and real rates, over ten equal bins
     gauc: float | None = None
@@ -36,7 +38,7 @@ class Scores(Config):
     def interval(self) -> tuple[float, float]:
         if self.caveat:
             return 0.0, 1.0
-        return max(self.auc - 1.96 * self.auc_error, 0), min(self.auc + 1.96 * self.auc_error, 1)
+        return max(self.auc - N_ERRORS * self.auc_error, 0), min(self.auc + N_ERRORS * self.auc_error, 1)
 
     def describe_interval(self) -> str:
         return self.caveat or "95% interval {:.4f} to {:.4f}".format(*self.interval)
@@ -123,11 +125,24 @@ class Judge:
     def logloss(self, logits: Tensor) -> float:
         return float(self._losses(logits).sum())
 
+    def normalised_entropy(self, logits: Tensor) -> float:
+        click_rate = self.positives.sum() / self.weights.sum()
+        return self.logloss(logits) / self.logloss(click_rate.logit().expand_as(logits))
+
+    def calibration_ratio(self, logits: Tensor) -> float:
+        return float(logits.double().sigmoid() @ self.weights / self.positives.sum())
+
+    def paired_auc_error(self, logits: Tensor, other: Tensor) -> float:
+        return float((self.influence(logits) - self.influence(other)).norm())
+
+    def paired_logloss_error(self, logits: Tensor, other: Tensor) -> float:
+        gaps = self._losses(logits) - self._losses(other)
+        return float(self._by_case(gaps - gaps.sum() * self.weights / self.weights.sum()).norm())
+
     def logloss_gain(self, logits: Tensor, other: Tensor) -> tuple[float, float]:
         """By how much the loss of `logits` is below that of `other`, each calibrated, and the paired error."""
-        own, others = (self._losses(self.calibrate(each)(each)) for each in (logits, other))
-        gain = (others - own).sum()
-        return float(gain), float(self._by_case(others - own - gain * self.weights / self.weights.sum()).norm())
+        logits, other = (self.calibrate(each)(each) for each in (logits, other))
+        return self.logloss(other) - self.logloss(logits), self.paired_logloss_error(logits, other)
 
     def calibrated_logloss(self, logits: Tensor) -> float:
         """After one Newton step towards `calibrate`, which is nearly enough for logits trained on log loss."""
@@ -155,7 +170,8 @@ class Judge:
             auc=self.auc(logits),
             auc_error=float(self.influence(logits).norm()),
             logloss=self.logloss(logits),
-            calibration_ratio=float(predicted.sum() / real.sum()),
+            normalised_entropy=self.normalised_entropy(logits),
+            calibration_ratio=self.calibration_ratio(logits),
             calibration_error=float((predicted - real).abs().sum() / weights.sum()),
             gauc=self.gauc(logits),
         )

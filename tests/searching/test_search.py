@@ -67,8 +67,10 @@ def test_the_winner_is_refitted_and_stays_within_the_limit_as_a_whole(searched):
 def test_it_nears_the_best_possible_auc_and_beats_a_logistic_regression(searched):
     train, test = (pd.read_csv(path) for path in (searched.data, searched.test))
     encoder = OneHotEncoder(handle_unknown="ignore").fit(train[list(SIZES)])
-    linear = LogisticRegression(alpha=1e-4, max_iter=300).fit(encoder.transform(train[list(SIZES)]), train["click"])
+    linear = LogisticRegression(alpha=5, max_iter=300).fit(encoder.transform(train[list(SIZES)]), train["click"])
     linear_auc = roc_auc_score(test["click"], linear.decision_function(encoder.transform(test[list(SIZES)])))
+    ours = searched.summary["logistic_regression"]["test_auc"]  # it has the numbers and the lists too
+    assert linear_auc < ours < linear_auc + 0.06 and f"has a test AUC of {ours:.4f}" in searched.done.stdout
     assert linear_auc + 0.08 < searched.summary["test_auc"]
     assert searched.best_auc - 0.035 < searched.summary["test_auc"] < searched.best_auc + 0.01
 

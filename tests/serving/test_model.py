@@ -1,6 +1,8 @@
+import io
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -102,3 +104,42 @@ def test_a_bad_model_folder_is_refused(file, content, message, model_folder):
     with pytest.raises(autoctr.UserError, match=message):
         autoctr.load("model")
     assert not Path("ran").exists()
+
+
+FORKED = """
+import os, sys, numpy, pandas, torch, autoctr
+torch.set_num_threads(2)
+model, rows = autoctr.load(sys.argv[1]), pandas.concat([pandas.read_csv(sys.argv[2])] * 20)
+before = model.predict(rows)
+if child := os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+import signal; signal.alarm(20)
+os._exit(0 if numpy.allclose(model.predict(rows), before, atol=1e-6) else 1)
+"""
+
+
+def test_it_scores_after_a_fork(model_folder):
+    subprocess.run([sys.executable, "-c", FORKED, model_folder, model_folder.parent / "clicks.csv"], check=True)
+
+
+def test_it_scores_from_many_threads(brief):
+    rows = helpers.clicks(3000).assign(user_id=lambda rows: rows.index % 1000)  # enough for an index to be built
+    expected = autoctr.train(brief, rows, "model", quiet=True).predict(rows[:64])
+    with ThreadPoolExecutor(16) as pool:
+        found = np.concatenate(list(pool.map(autoctr.load("model").predict, [rows[i : i + 1] for i in range(64)])))
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_scores_go_to_standard_output(model, model_folder):
+    done = helpers.run("predict", model_folder, "--dataset", model_folder.parent / "clicks.csv", "-o", "-")
+    np.testing.assert_allclose(pd.read_csv(io.StringIO(done.stdout))["score"], model.predict(ROWS), atol=1e-6)
+
+
+def test_carried_columns_keep_their_parquet_types(model_folder, cli):
+    rows = ROWS.assign(row=ROWS.index.astype("int16"), kind=ROWS["country"].astype("category"))
+    rows.to_parquet("new.parquet")
+    for _ in range(2):  # the second run must know the file as its own
+        cli("predict", model_folder, "--dataset", "new.parquet", "-o", "scores.parquet", "--carry", "row,shown_at,kind")
+    written = pd.read_parquet("scores.parquet")
+    pd.testing.assert_frame_equal(written[["row", "shown_at"]], rows[["row", "shown_at"]])
+    assert list(written["kind"]) == list(rows["kind"])

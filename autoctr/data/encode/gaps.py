@@ -57,7 +57,7 @@ class Tally:
             gaps.missing += n_missing
             if isinstance(encoder, Categorical):
                 gaps.values += int(np.count_nonzero(codes != PADDING)) - n_missing
-                gaps.unseen += int(np.count_nonzero((codes == UNSEEN) | (codes >= encoder.n_ids())))
+                gaps.unseen += int(np.count_nonzero(_is_unseen(codes, encoder)))
 
     def shifts_from(self, held_out: dict[str, Gaps]) -> list[Shift]:
         """Fewer missing values count too, as they may have become zeros. Fewer unseen ones do no harm."""
@@ -70,6 +70,19 @@ class Tally:
             if _differ(now.unseen, now.values, before.unseen, before.values):
                 found.append(Shift(column, "unseen", now.unseen / now.values, before.unseen / before.values))
         return [shift for shift in found if shift.kind == "missing" or shift.share > shift.held_out_share]
+
+
+def has_new_id(encoders: Sequence[ColumnEncoder], channels: Channels) -> np.ndarray:
+    """For each row. A list's items and the values of a likely quantity don't count."""
+    found = np.zeros(len(next(iter(channels.values()))), bool)
+    for encoder in encoders:
+        if type(encoder) is Categorical and not encoder.is_likelier_quantity:
+            found |= _is_unseen(channels[f"{encoder.key}.id"], encoder)
+    return found
+
+
+def _is_unseen(codes: np.ndarray, encoder: Categorical) -> np.ndarray:
+    return (codes == UNSEEN) | (codes >= encoder.n_ids())
 
 
 def _differ(count: int, total: int, other_count: int, other_total: int) -> bool:

@@ -44,7 +44,9 @@ class Tables:
             return pc.index_in(wanted, known).fill_null(-1).to_numpy()
         # Arrow hashes the whole table on every call, which a small batch can't repay.
         if key not in self._indexes:
-            self._indexes[key] = _index(known)
+            index = _index(known)
+            index.get_indexer(index[:1])  # builds its hash table, which two threads must not do at once
+            self._indexes[key] = index
         return self._indexes[key].get_indexer(_index(wanted))
 
     def write(self, folder: Path, keys: Iterable[str]) -> None:

@@ -1,6 +1,5 @@
 """Bringing a timed log's encoders up to date with later rows."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -74,7 +73,7 @@ def encode_with_new_ids(encoders: Iterable[ColumnEncoder], tables: Tables, colum
 
 
 def for_each[Result](work: Callable[[History], Result], histories: Iterable[History]) -> Iterator[Result]:
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
+    with ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
         yield from pool.map(work, histories)
 
 

@@ -48,7 +48,7 @@ class Table:
         self._whole_columns.clear()
         start, aligner = self.n_rows, source.aligner()
         first_origin: str | None = None
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
             for batch in read_ahead(source.batches(replace(self._hints, expected=needed or ()))):
                 self._check_positions(batch)
                 cells = aligner.align(batch, self.names if needed is None else needed)
@@ -87,7 +87,7 @@ class Table:
 
     def map[Item, Result](self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Run column-sized work on as many cores as memory allows."""
-        with ThreadPoolExecutor(max(1, min(os.cpu_count() or 1, ROWS_IN_FLIGHT // self.n_rows))) as pool:
+        with ThreadPoolExecutor(max(1, min(pa.cpu_count(), ROWS_IN_FLIGHT // self.n_rows))) as pool:
             yield from pool.map(work, items)
 
     def close(self) -> None:
