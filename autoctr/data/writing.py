@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -72,9 +73,10 @@ class _Writer:
         self._folder, self._on_progress = folder, on_progress
         self._training = training
         rng = np.random.default_rng(seed)
-        self._shuffled = rng.permutation(training)
-        self._held_out = {role: rng.permutation(rows) for role, rows in held_out.items()}
-        self._order = np.concatenate([self._shuffled, *self._held_out.values()])
+        parts = [training, *held_out.values()]
+        self._order = np.concatenate([rng.permutation(rows) for rows in parts])
+        self._shuffled, *later = np.split(self._order, np.cumsum([len(rows) for rows in parts[:-1]]))
+        self._held_out = dict(zip(held_out, later))
         self._outcomes = log.outcomes.select(self._shuffled)
         self._tables = Tables()
         self._stored: Channels = {}
@@ -96,7 +98,9 @@ class _Writer:
         if "valid" not in self._held_out:
             self._store({WAS_VALID: np.isin(self._order, self._log.split.rows["valid"])})
         if self._clock:
-            catalog = self._write_histories(catalog, wanted, self._clock.training(self._times, self._outcomes))
+            timeline = self._clock.training(self._times, self._outcomes)
+            del self._times  # the timeline has them too
+            catalog = self._write_histories(catalog, wanted, timeline)
         else:
             catalog = self._write_statistics(catalog, wanted)
         catalog.write(self._folder / ENCODERS / INDEX)
@@ -164,6 +168,7 @@ class _Writer:
         hashes = updating.row_hashes(catalog, self._last_rows, labels, np.arange(len(labels)))
         self._tables[LAST_ROWS] = pa.table({"hash": hashes})
         later_parts = list(self._later_parts(catalog))
+        pa.default_memory_pool().release_unused()  # what the columns' texts took
 
         def write(history: History) -> None:
             past = Ledger(history.scales)
@@ -174,7 +179,9 @@ class _Writer:
             parts += [history.replay(channels, later, past) for channels, later in later_parts]
             self._store({name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])})
 
-        for index, _ in enumerate(updating.for_each(write, histories)):
+        # Those with time scales take several times the memory, so on a large log they are counted one at a time.
+        plain = updating.for_each(write, [history for history in histories if not history.scales])
+        for index, _ in enumerate(chain(plain, self._log.table.map(write, catalog.fading_histories))):
             self._on_progress(f"Counting histories: {index + 1} of {len(histories)}")
         return catalog
 
@@ -182,12 +189,13 @@ class _Writer:
         """Each held-out part as a later file would be, for a model that has counted the parts before it."""
         clock, tables = catalog.clock, self._tables.copy()
         assert clock
-        keys = {part.channel.partition(".")[0] for history in catalog.histories for part in history.parts}
+        needed = {part.channel for history in catalog.histories for part in history.parts}
+        keys = {channel.partition(".")[0] for channel in needed}
         for role, rows in self._held_out.items():
             columns = saved_columns(self._folder, role, self._schema)
             channels = updating.encode_with_new_ids((e for e in catalog.columns if e.key in keys), tables, columns)
             times = clock.without_strays(clock.times(columns))
-            yield channels, clock.later(times, self._log.outcomes.select(rows))
+            yield {name: channels[name] for name in needed}, clock.later(times, self._log.outcomes.select(rows))
             clock = clock.replace(until=max(clock.until, float(times.max())))
 
     def _choose_statistics(self, catalog: Catalog, wanted: Wanted) -> Sequence[Statistic]:

@@ -16,7 +16,7 @@ FIRST, LAST = 0, 1
 SUMS, FADING_SUMS = slice(2, None), slice(4, None)
 NO_KEY = -1  # of rows that have no past, and leave none
 MAX_KEYS = 2_000_000  # past this, those that were seen longest ago are forgotten
-BLOCK_ROWS = 1_000_000  # bounds the memory
+BLOCK_ROWS = 500_000  # bounds the memory
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,8 @@ class Ledger:
         n_known = len(self._keys)
         encoded = pa.array(np.concatenate([self._keys, keys])).dictionary_encode()
         self._keys = encoded.dictionary.to_numpy()
-        self._summaries = np.concatenate([self._summaries, self._empty(len(self._keys) - n_known)])
+        if len(self._keys) > n_known:
+            self._summaries = np.concatenate([self._summaries, self._empty(len(self._keys) - n_known)])
         return encoded.indices.to_numpy()[n_known:]
 
     def _forget_oldest(self) -> None:
