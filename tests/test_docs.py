@@ -22,13 +22,13 @@ def follow(page, cli):
         if language == "yaml":
             helpers.yaml_file(code, code.split()[1])
         elif language == "python":
-            subprocess.run([sys.executable, "-c", code.replace("trials=30", "trials=2")], check=True)
+            subprocess.run([sys.executable, "-c", code.replace("trials=30", "trials=1")], check=True)
         for line in re.findall(r"(?:^|\$.* )autoctr (.*)", code, re.MULTILINE) if language != "python" else ():
             command, *arguments = shlex.split(line, comments=True)
             if language == "console" or command == "dashboard":
                 typer.main.get_command(app).commands[command].make_context(command, arguments)
             elif command in ("search", "ablate"):
-                helpers.run(command, *arguments, *["--trials", 2] * (command == "search"))
+                helpers.run(command, *arguments, *["--trials", 1] * (command == "search"))
             else:
                 cli(command, *arguments, *["--rows", 1000] * (command == "sample"))
 

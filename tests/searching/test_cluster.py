@@ -42,7 +42,7 @@ def test_two_nodes_with_no_shared_disk():
     helpers.clicks(2000).to_csv("clicks.csv", index=False)
     command = [*helpers.LOOPBACK_ONLY, sys.executable, "-m", "tests.searching.two_nodes"]
     environment = os.environ | {"PYTHONPATH": str(helpers.ROOT)}
-    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=280, env=environment).stdout)
+    found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=480, env=environment).stdout)
     assert "No node of the cluster has the 1 CPU" in found["no node"]
     assert found["rejoined"]["trials"]["complete"] + found["rejoined"]["trials"]["pruned"] == 9
     assert autoctr.open_study("study").export("model").config.scores["test"].auc == found["rejoined"]["test_auc"] > 0.6

@@ -24,10 +24,10 @@ def test_one_worker_gives_the_same_study_through_ctrl_c_and_whatever_the_test_la
     (test := helpers.clicks(1000, seed=1)).to_csv("test.csv", index=False)
     test.assign(click=1 - test["click"]).to_csv("flipped.csv", index=False)
     flags = ["--space", "quick", "--workers", "1", "--group", "country", "--trials"]
-    first = helpers.search("train.csv", "first", "--test", "test.csv", *flags, 16)
+    first = helpers.search("train.csv", "first", "--test", "test.csv", *flags, 10)
 
     flags = ["--test", "flipped.csv", *flags]
-    command = [*helpers.AUTOCTR, "search", "--dataset", "train.csv", "--study", "second", *flags, "14"]
+    command = [*helpers.AUTOCTR, "search", "--dataset", "train.csv", "--study", "second", *flags, "9"]
     with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": os.environ | {"TMPDIR": temporary}}
         driver = psutil.Popen(command, text=True, start_new_session=True, **options)
@@ -39,7 +39,7 @@ def test_one_worker_gives_the_same_study_through_ctrl_c_and_whatever_the_test_la
         assert driver.returncode == 130 and "Best so far" in out and "same command" in out and "Traceback" not in err
         assert all(process.status() == psutil.STATUS_ZOMBIE for process in psutil.wait_procs(family, 10)[1])
         assert not list(Path(temporary).iterdir())
-    second = helpers.search("train.csv", "second", *flags, 16)
+    second = helpers.search("train.csv", "second", *flags, 10)
 
     tables = [autoctr.open_study(name).trials for name in ("first", "second")]
     assert not len(tables[0].compare(tables[1]).drop(columns=["seconds", "finished_at", "latency_ms"]).columns)

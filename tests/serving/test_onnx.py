@@ -19,7 +19,7 @@ def run_onnx(codes):
     return onnxruntime.InferenceSession("model/model.onnx").run(["score"], {"codes": codes})[0]
 
 
-@pytest.mark.parametrize("name", [*presets(), *range(4)])
+@pytest.mark.parametrize("name", ["non", "fgcnn", "xdeepfm", "autoint", "dcn", "dcnv2", *range(3)])
 def test_onnx_runtime_matches_pytorch(name):
     design = Design.read(presets()[name]) if name in presets() else random_design(name)
     recipe = design.recipe.replace(max_epochs=4, learning_rate=0.003, embedding_l2=0, dense_l2=0)

@@ -137,11 +137,11 @@ def test_cost_counts_a_dnns_multiplications(store):
 
 
 def test_row_weights_steer_training_and_calibration(brief):
-    rows = helpers.clicks(2000).assign(w=lambda rows: 1 + 8 * rows["click"])
+    rows = helpers.clicks(10_000).drop(columns="shown_at").assign(w=lambda rows: 1 + 8 * rows["click"])
     plain = autoctr.train(brief, rows, "plain", ignore=["w"], quiet=True).predict(rows).mean()
-    weighted = autoctr.train(brief, rows, "weighted", weight="w", quiet=True).predict(rows).mean()
+    weighted = autoctr.train(brief, rows, "weighted", weight="w", quiet=True).predict(rows)
     assert plain == pytest.approx(rows["click"].mean(), abs=0.04)
-    assert weighted == pytest.approx(np.average(rows["click"], weights=rows["w"]), abs=0.04)
+    assert weighted @ rows["w"] == pytest.approx(rows["click"] @ rows["w"], rel=0.03)
 
 
 def test_deepfm_beats_the_dnn_on_labels_from_a_factorisation_machine():
