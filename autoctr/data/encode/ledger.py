@@ -16,7 +16,7 @@ FIRST, LAST = 0, 1
 SUMS, FADING_SUMS = slice(2, None), slice(4, None)
 NO_KEY = -1  # of rows that have no past, and leave none
 MAX_KEYS = 2_000_000  # past this, those that were seen longest ago are forgotten
-BLOCK_ROWS = 500_000  # bounds the memory
+BLOCK_ROWS = 1_000_000  # bounds the memory
 
 
 @dataclass(frozen=True)
