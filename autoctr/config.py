@@ -1,6 +1,7 @@
 """The base of every typed, frozen config, and their YAML or JSON form."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from autoctr.errors import UserError
 from autoctr.files import write_whole
 
 FORMAT_VERSION = 2
+N_DIGITS = 6  # about as many as float32 holds
 MAX_DEPTH = 32  # our own files have fewer than ten levels
 
 
@@ -42,13 +44,41 @@ class Config(BaseModel):
         if path.suffix == ".json":
             write_whole(path, json.dumps(self.content(), ensure_ascii=False))
         else:
-            write_whole(path, yaml.safe_dump(self.content(), sort_keys=False, allow_unicode=True, width=120))
+            write_whole(path, self.as_yaml())
+
+    def as_yaml(self) -> str:
+        return yaml.safe_dump(self.content(), sort_keys=False, allow_unicode=True, width=120)
 
     def content(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_none=True)
 
     def replace(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
+
+
+class LineEach(dict[str, Any]):
+    """A mapping that `compact_yaml` writes with a line for each key."""
+
+
+class _CompactDumper(yaml.SafeDumper):
+    pass
+
+
+_CompactDumper.add_representer(
+    LineEach, lambda dumper, mapping: dumper.represent_mapping("tag:yaml.org,2002:map", mapping, flow_style=False)
+)
+
+
+def compact_yaml(content: dict[str, Any]) -> str:
+    """A mapping or list of plain values takes one line, however long."""
+    return yaml.dump(
+        content, Dumper=_CompactDumper, default_flow_style=None, sort_keys=False, allow_unicode=True, width=math.inf
+    )
+
+
+def rounded(number: float, n_digits: int = N_DIGITS) -> float:
+    """To so many significant digits. A whole number stays as it is."""
+    return float(f"{number:.{n_digits}g}") if isinstance(number, float) else number
 
 
 def read_mapping(path: Path) -> dict[str, Any]:

@@ -71,7 +71,7 @@ def sampled(study, rule, seed, seconds):
             for trial in first_trials:
                 log.save(trial.number)
             budget = Budget.of(None, seconds, 0, time.monotonic(), Clock())
-            runner = TrialRunner(folder, log, assessor.space, budget, n_threads=1, on_finished=lambda _: None)
+            runner = TrialRunner(folder, log, assessor, budget, n_threads=1, on_finished=lambda _: None)
             stores = SimpleNamespace(trial=Store(dataset, torch.device("cpu")))
             while budget.seconds_left > 0:
                 job = runner.start_sampled(proposer, budget.seconds_left)

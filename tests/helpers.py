@@ -1,15 +1,20 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
+
+from autoctr.data.read.source import open_source
+from autoctr.serving.model import Pass
 
 ROOT = Path(__file__).parent.parent
 AUTOCTR = [sys.executable, "-m", "autoctr"]
@@ -36,6 +41,20 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.1)
     return result
+
+
+def codes(model, rows):
+    """[rows, channels]: all that the networks get to see."""
+    ((channels, _),) = model._encoded(Pass(open_source(rows)))
+    return np.column_stack([channels[name] for name in model._scorer.columns])
+
+
+def run_onnx_example(rows, folder="model"):
+    """Through the docs' example, which reads `new.csv` and `model`."""
+    rows.to_csv("new.csv", index=False)
+    (example,) = re.findall(r"```python\n(import csv.*?)```", (ROOT / "docs/production.md").read_text(), re.DOTALL)
+    exec(example.replace('"model/', f'"{folder}/'), names := {})
+    return SimpleNamespace(**names)
 
 
 def needs(*programs):

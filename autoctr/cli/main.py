@@ -49,7 +49,7 @@ def search(
     time_budget: Annotated[str | None, Option(metavar="90s|10m|2h", help="Stop after this long.")] = None,
     seed: flags.Seed = 0,
     max_params: Annotated[int | None, Option(metavar="N", help="Try no model with more parameters.")] = None,
-    max_latency: Annotated[float | None, Option(metavar="MS", help="Try none slower than this on one row.")] = None,
+    max_latency: Annotated[float | None, Option(metavar="MS", help="The most that one raw row may take.")] = None,
     workers: Annotated[int | None, Option(metavar="N", help="Trials at a time. By default what fits.")] = None,
     device: Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes the GPUs, if they work.")] = "auto",
     address: flags.Address = None,

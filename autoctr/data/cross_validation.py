@@ -3,8 +3,8 @@
 import numpy as np
 
 from autoctr.data.dataset import Dataset
-from autoctr.data.encode.categorical import FIRST_ID, Categorical
-from autoctr.data.encode.channels import UNSEEN, Channels
+from autoctr.data.encode.categorical import Categorical
+from autoctr.data.encode.channels import FIRST_ID, UNSEEN, Channels
 from autoctr.data.encode.statistics import Folds, Statistic
 from autoctr.data.encode.tables import Tables
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from autoctr import memory
 from autoctr.data.dataset import ENCODERS, REFIT, WAS_VALID, judging_arrays, saved_columns
 from autoctr.data.encode import choosing, rare_ids, updating
 from autoctr.data.encode import columns as column_encoders
@@ -55,6 +56,7 @@ def encode(
         both = np.concatenate([rows["train"], rows["valid"]])
         _Writer(log, both, {"test": rows["test"]}, folder / REFIT, seed, on_progress).write(catalog)
     log.table.close()
+    memory.release_freed()
 
 
 class _Writer:
@@ -168,7 +170,7 @@ class _Writer:
         hashes = updating.row_hashes(catalog, self._last_rows, labels, np.arange(len(labels)))
         self._tables[LAST_ROWS] = pa.table({"hash": hashes})
         later_parts = list(self._later_parts(catalog))
-        pa.default_memory_pool().release_unused()  # what the columns' texts took
+        memory.release_freed()
 
         def write(history: History) -> None:
             past = Ledger(history.scales)
@@ -182,6 +184,7 @@ class _Writer:
         # Those with time scales take several times the memory, so on a large log they are counted one at a time.
         plain = updating.for_each(write, [history for history in histories if not history.scales])
         for index, _ in enumerate(chain(plain, self._log.table.map(write, catalog.fading_histories))):
+            memory.release_freed()
             self._on_progress(f"Counting histories: {index + 1} of {len(histories)}")
         return catalog
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from autoctr.data.dataset import ENCODERS, Dataset
+from autoctr.data.encode.counters import Counters
 from autoctr.data.encode.statistics import Statistic
 from autoctr.data.encode.tables import Tables
 from autoctr.serving.scorer import Scorer
@@ -52,7 +53,9 @@ def examine(results: Results) -> Diagnostics:
 def _importance(scorer: Scorer, dataset: Dataset, results: Results) -> pd.DataFrame:
     """The AUC lost when one column is shuffled. Its statistics are looked up again, and its histories go with it."""
     catalog, tables = dataset.catalog.narrowed_to(scorer.columns), Tables()
-    tables.read(results.folder.data / ENCODERS, [s.key for s in catalog.statistics if isinstance(s, Statistic)])
+    statistics = [statistic for statistic in catalog.statistics if isinstance(statistic, Statistic)]
+    tables.read(results.folder.data / ENCODERS, [statistic.key for statistic in statistics])
+    counters = Counters.of(statistics, tables)
     rows = dataset.rows("valid")[: min(max(SHUFFLED_CELLS // len(catalog.column_names), 2000), MAX_ROWS)]
     arrays = {name: np.array(array[rows.start : rows.stop]) for name, array in dataset.arrays.items()}
     judge, shuffle = Judge.of(arrays, range(len(rows))), np.random.default_rng(0).permutation(len(rows))
@@ -62,9 +65,8 @@ def _importance(scorer: Scorer, dataset: Dataset, results: Results) -> pd.DataFr
         reading = [s for s in catalog.statistics if any(part.column == column for part in s.parts)]
         keys = {encoder.key for encoder in catalog.columns if encoder.column == column} | {s.key for s in reading}
         changed = arrays | {name: a[shuffle] for name, a in arrays.items() if name.partition(".")[0] in keys}
-        for statistic in reading:
-            if isinstance(statistic, Statistic):
-                changed |= statistic.encode(changed, tables)
+        for own in counters:
+            changed |= own.encode(changed)
         logits = scorer.logits(changed, range(len(rows)))
         margin = N_ERRORS * judge.paired_auc_error(intact, logits)
         found.append((column, judge.auc(intact) - judge.auc(logits), margin))
@@ -74,7 +76,7 @@ def _importance(scorer: Scorer, dataset: Dataset, results: Results) -> pd.DataFr
 def _embeddings(scorer: Scorer, dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:
     """NON's study: how alike the values of one field are, before and after the field-wise network."""
     network, rows = scorer.networks[0], dataset.rows("valid")[:2000]
-    ids, numbers = scorer.inputs[0](stack(dataset.arrays, scorer.columns, slice(rows.start, rows.stop)))
+    ids, numbers = scorer.inputs(stack(dataset.arrays, scorer.columns, slice(rows.start, rows.stop)))
     stages = {"before": network.embed(network.embedding.look_up(ids), ids, numbers)["fields"]}
     if network.fieldwise:
         stages["after"] = network.fieldwise(stages["before"])

@@ -12,6 +12,7 @@ from autoctr.files import bundled
 from autoctr.outputs import writing
 from autoctr.reporting import diagnostics, figures, findings, tables
 from autoctr.reporting.reading import describe_coverage, describe_split
+from autoctr.serving import latency
 from autoctr.study.results import Results
 
 
@@ -46,7 +47,7 @@ def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
         "sets": figures.operation_sets(table, winner),
         "progress": figures.progress(table, winner),
         "curves": figures.curves(results.trials, winner),
-        "latency": figures.tradeoff(table, "latency_ms", "milliseconds for one row", winner),
+        "latency": figures.tradeoff(table, "latency_ms", "milliseconds for one raw row", winner),
         "size": figures.tradeoff(table, "parameters", "parameters", winner),
         "roc": figures.roc(found),
         "calibration": figures.calibration(found),
@@ -62,6 +63,7 @@ def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
         "network": config.networks[0],
         "winner": table.loc[winner],
         "networks": config.describe_networks(),
+        "latency_ms": latency.milliseconds(config.networks, results.folder.source.dataset().catalog),
         "examined": results.best_single.number,
         "evidence": summaries,
         "cells": findings.cells,

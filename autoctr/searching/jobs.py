@@ -65,7 +65,7 @@ class Failure:
     may_pass: bool = False  # the worker was lost, which need not be the job's fault
 
 
-@dataclass
+@dataclass(repr=False)  # Tune formats each result for a debug line, which for a large table takes minutes and 10 GB
 class Report:
     curve: list[float] = field(default_factory=list)
     checkpoint: bytes | None = None

@@ -10,6 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, IntD
 from autoctr.data.dataset import Dataset
 from autoctr.errors import UserError
 from autoctr.searching.space import Choose, Space, Values
+from autoctr.serving import latency
 from autoctr.training.cost import BYTES_PER_PARAMETER, Probe, count_parameters
 from autoctr.training.recipe import Design
 
@@ -35,7 +36,7 @@ class Candidate:
     values: Values
     n_parameters: int
     cost: float = math.inf  # estimated seconds of training for each row
-    probe: Probe | None = None
+    latency_ms: float | None = None  # measured only under a limit
     fault: str | None = None  # the limit that it breaks
 
 
@@ -52,14 +53,18 @@ class Assessor:
             return Candidate(design, values, n_parameters, fault=f"{n_parameters:,} parameters, over --max-params")
         if BYTES_PER_PARAMETER * n_parameters > self.limits.max_bytes:  # too large even to probe
             return Candidate(design, values, n_parameters, fault=TOO_MUCH_MEMORY)
-        probe = Probe(design, self.catalog)
-        cost = probe.cost(self.n_rows)
-        fault = None
+        cost = Probe(design, self.catalog).cost(self.n_rows)
         if cost.memory_bytes(self.limits.scoring_rows) > self.limits.max_bytes:
-            fault = TOO_MUCH_MEMORY
-        elif self.limits.max_latency < math.inf and probe.latency_ms > self.limits.max_latency:
-            fault = f"a latency of {probe.latency_ms:.2f} ms, over --max-latency"
-        return Candidate(design, values, n_parameters, cost.seconds_per_row, probe, fault)
+            return Candidate(design, values, n_parameters, cost.seconds_per_row, fault=TOO_MUCH_MEMORY)
+        if self.limits.max_latency == math.inf:
+            return Candidate(design, values, n_parameters, cost.seconds_per_row)
+        latency_ms = latency.milliseconds([design], self.catalog)
+        fault = f"a latency of {latency_ms:.2f} ms, over --max-latency"
+        is_slow = latency_ms > self.limits.max_latency
+        return Candidate(design, values, n_parameters, cost.seconds_per_row, latency_ms, fault if is_slow else None)
+
+    def latency_ms(self, candidate: Candidate) -> float:
+        return candidate.latency_ms or latency.milliseconds([candidate.design], self.catalog)
 
     def cut_down(
         self, choose: Choose, rng: Random, allowance: float = math.inf, towards: Values | None = None

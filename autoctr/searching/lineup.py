@@ -5,16 +5,19 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from random import Random
 
 import torch
 from optuna.trial import FrozenTrial
 from torch import Tensor
 
+from autoctr.data.encode.catalog import Catalog
 from autoctr.errors import Damaged
 from autoctr.searching.folds_stage import MIN_COMPARED, contenders
 from autoctr.searching.limits import Limits
 from autoctr.searching.screening import CLEAR_LEAD
+from autoctr.serving import latency
 from autoctr.serving.frozen import Member, Refit
 from autoctr.study import evidence, trials, winner
 from autoctr.study.final import FoldScores
@@ -87,12 +90,22 @@ class LineupChooser:
         def fits(picks: Sequence[int]) -> bool:
             networks = set(picks) if repeats_are_free else picks
             n_parameters = sum(sizes[index] for index in networks)
-            latency = sum(candidates.trials[index].user_attrs["latency_ms"] for index in networks)
-            if len(networks) > 1 and (n_parameters > MAX_PARAMETERS or latency > self._limits.max_latency):
+            if n_parameters > self._limits.max_params:
                 return False
-            return n_parameters <= self._limits.max_params
+            trials_used = [candidates.trials[index] for index in networks]
+            return len(networks) == 1 or (n_parameters <= MAX_PARAMETERS and self._is_quick_enough(trials_used))
 
         return winner.forward_selection(candidates.logits, candidates.judge, self._n_networks, fits)
+
+    def _is_quick_enough(self, blend: Sequence[FrozenTrial]) -> bool:
+        if self._limits.max_latency == math.inf:
+            return True
+        designs = [trials.member(trial) for trial in blend]
+        return latency.milliseconds(designs, self._catalog) <= self._limits.max_latency
+
+    @cached_property
+    def _catalog(self) -> Catalog:
+        return self._source.dataset().catalog
 
     def _members_within(
         self, picks: Sequence[FrozenTrial], folds: Mapping[int, FoldScores], seconds: float

@@ -43,7 +43,7 @@ class SearchPlanner:
         self._folder, self._log, self._budget = folder, log, budget
         self._interrupted, self._on_event = interrupted, on_event
         self._agenda = Agenda(assessor, folder.manifest.data.seed, budget, n_workers)
-        self._trials = TrialRunner(folder, log, assessor.space, budget, n_threads, self._on_trial_finished)
+        self._trials = TrialRunner(folder, log, assessor, budget, n_threads, self._on_trial_finished)
         self._folds = FoldsStage(folder, budget.trials)
         self._chooser = LineupChooser(folder, assessor.limits, budget.trials, n_workers)
         self._final = FinalStage(folder.final, self._chooser)

@@ -11,7 +11,7 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, Trial
 
-from autoctr.config import Config, read_mapping
+from autoctr.config import Config, read_mapping, rounded
 from autoctr.data.columns.schema import Schema
 from autoctr.data.writing import Wanted
 from autoctr.errors import UserError
@@ -21,6 +21,7 @@ from autoctr.training.recipe import Design
 
 OPTIONAL_PART = re.compile(rf"architecture\.({'|'.join(OPTIONAL_STAGES)}|operations\.[^.]+)")
 STAGES = (*OPTIONAL_STAGES, "fusion")
+SETTING_DIGITS = 4  # no trial could tell more apart
 SCREENED_SETTINGS = ("kind", "gate", "depth", "recombination_depth")  # pairs try their other values too
 MAX_KEYS = 1000
 
@@ -106,9 +107,12 @@ class Space:
         """Walk the space, asking `choose` only for the values that matter given the earlier ones."""
         values: dict[str, Any] = {}
         for key in sorted(self.leaves, key=_asking_order):
-            if _matters(key, values):
-                varies = key in self.distributions
-                values[key] = choose(key, self.distributions[key]) if varies else _extremes(self.leaves[key])[0]
+            if not _matters(key, values):
+                continue
+            if distribution := self.distributions.get(key):
+                values[key] = _readable(choose(key, distribution), distribution)
+            else:
+                values[key] = _extremes(self.leaves[key])[0]
         return Design.parse(_nested(values))
 
     def nearest(self, wish: dict[str, Any]) -> Choose:
@@ -220,6 +224,12 @@ def _read(name: str | Path, folder: Path, children: list[Path]) -> tuple[Values,
 
 def _prefix(part: str) -> str:
     return f"architecture.{part}" if part in STAGES else f"architecture.operations.{part}"
+
+
+def _readable(value: Any, distribution: BaseDistribution) -> Any:
+    if not isinstance(distribution, FloatDistribution):
+        return value
+    return min(max(rounded(value, SETTING_DIGITS), distribution.low), distribution.high)
 
 
 def _extremes(leaf: Any) -> list[Any]:

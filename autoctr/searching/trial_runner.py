@@ -12,10 +12,11 @@ from autoctr.errors import UserError
 from autoctr.files import remove, write_whole
 from autoctr.searching.budget import Budget
 from autoctr.searching.jobs import Failure, Report, TrialJob, TrialResult
+from autoctr.searching.limits import Assessor
 from autoctr.searching.pruner import RUNGS
 from autoctr.searching.sampler import LeaderSampler
 from autoctr.searching.screening import Proposal
-from autoctr.searching.space import Space, parameter_name
+from autoctr.searching.space import parameter_name
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import N_FINALISTS, Standing
@@ -37,12 +38,13 @@ class TrialRunner:
         self,
         folder: StudyFolder,
         log: trials.TrialLog,
-        space: Space,
+        assessor: Assessor,
         budget: Budget,
         n_threads: int,
         on_finished: Callable[[int], None],
     ) -> None:
-        self._folder, self._log, self._space, self._budget = folder, log, space, budget
+        self._folder, self._log, self._budget = folder, log, budget
+        self._assessor, self._space = assessor, assessor.space
         self._n_threads, self._on_finished = n_threads, on_finished
         self._live: dict[int, optuna.Trial] = {}
         self._seconds: dict[int, float] = {}
@@ -114,7 +116,7 @@ class TrialRunner:
         trial.set_user_attr("operations", design.architecture.summary())
         trial.set_user_attr("origin", record["origin"])
         trial.set_user_attr("parameters", candidate.n_parameters)
-        trial.set_user_attr("latency_ms", candidate.probe.latency_ms if candidate.probe else None)
+        trial.set_user_attr("latency_ms", self._assessor.latency_ms(candidate))
         self._log.note(trial.number, record)
         if proposal.max_seconds < seconds_left:
             self._has_own_time_limit.add(trial.number)

@@ -11,6 +11,7 @@ from autoctr.checksums import CHECKSUMS
 from autoctr.config import FORMAT_VERSION
 from autoctr.data.dataset import ENCODERS
 from autoctr.data.encode.catalog import INDEX, Catalog
+from autoctr.data.encode.rows import RowEncoder
 from autoctr.data.encode.tables import Tables
 from autoctr.errors import Damaged, UserError
 from autoctr.files import replacing
@@ -20,7 +21,7 @@ from autoctr.serving.scorer import Scorer
 
 CONFIG = "config.yaml"
 SCORING_FILES = (CONFIG, "network-*.safetensors", f"{ENCODERS}/{INDEX}", f"{ENCODERS}/[chst][0-9]*.parquet")
-OWN_FILES = (*SCORING_FILES, CHECKSUMS, ENCODERS, onnx.GRAPH, f"{onnx.GRAPH}.data", "inputs.json", ".DS_Store")
+OWN_FILES = (*SCORING_FILES, CHECKSUMS, ENCODERS, onnx.GRAPH, onnx.GRAPH_DATA, onnx.INPUTS, ".DS_Store")
 MEND = "Export the model again, or restore the file from a copy."
 
 
@@ -47,8 +48,14 @@ class Contents:
             for index, packed in enumerate(self.weights):
                 weights_file(draft, index).write_bytes(packed)
             if with_onnx:
-                onnx.export(self.new_scorer(), draft)
+                self._write_onnx(draft)
             checksums.write(draft / CHECKSUMS)
+
+    def _write_onnx(self, folder: Path) -> None:
+        onnx.check_installed()
+        from autoctr.serving.onnx.export import export
+
+        export(RowEncoder(self.catalog, self.tables), self.new_scorer(), folder)
 
     @classmethod
     def read(cls, folder: Path) -> "Contents":

@@ -4,11 +4,11 @@ import platform
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from autoctr.config import FORMAT_VERSION, Config
+from autoctr.config import FORMAT_VERSION, Config, LineEach, compact_yaml, rounded
 from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import Provenance
 from autoctr.training.metrics import Calibration, Scores
@@ -72,6 +72,17 @@ class FrozenConfig(Config):
             raise ValueError("either every network has a `refit`, or none")
         return self
 
+    def as_yaml(self) -> str:
+        """For a reviewer: a design's settings a line each, and whatever a retrain changes in few lines."""
+        content = self.content()
+        content["networks"] = [_design_first(member) for member in content["networks"]]
+        content["scores"] = {
+            role: {name: rounded(figure) for name, figure in scores.items()}
+            for role, scores in content["scores"].items()
+        }
+        n_networks = "One network" if len(self.networks) == 1 else f"A blend of {len(self.networks)} networks"
+        return f"# {n_networks}: {self.summary()}\n{compact_yaml(content)}"
+
     @property
     def is_refit(self) -> bool:
         return self.networks[0].refit is not None
@@ -94,6 +105,10 @@ class FrozenConfig(Config):
         if self.is_refit:
             text += ", refitted on the training and validation rows. The validation score is from before the refit"
         return f"{text}."
+
+
+def _design_first(member: dict[str, Any]) -> dict[str, Any]:
+    return {name: LineEach(member.pop(name)) for name in ("architecture", "encoding", "recipe")} | member
 
 
 def _sort_key(time: str) -> float | str:

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,8 +15,9 @@ import torch
 from autoctr.data.encode import gaps, updating
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.channels import Channels
+from autoctr.data.encode.rows import RowEncoder
 from autoctr.data.labelled import LabelledRows
-from autoctr.data.read import names
+from autoctr.data.read import names, request
 from autoctr.data.read.batch import Hints
 from autoctr.data.read.column import Column
 from autoctr.data.read.source import Files, Rows, Source, named_by_position, open_source
@@ -52,10 +54,13 @@ class Model:
         contents = Contents.read(self._folder)
         self.config, self._catalog, self._tables = contents.config, contents.catalog, contents.tables
         self._scorer = contents.scorer.to(device or devices.best())
+        self._tally = gaps.Tally(self._catalog.columns)
         devices.one_thread_after_fork()
 
     def predict(self, rows: Rows, *, time_format: str | None = None) -> np.ndarray:
         """The probability of a positive label for each row, in order."""
+        if not self.config.reading.headerless and (few := request.read(rows, self._encoder.column_names)):
+            return self._predict_request(few, time_format)
         parts = [logits.sigmoid().numpy() for logits, *_ in self._scored(Pass(open_source(rows), time_format))]
         return np.concatenate([np.empty(0), *parts])
 
@@ -121,11 +126,18 @@ class Model:
         has_onnx = (self._folder / onnx.GRAPH).exists()
         return update.update(contents, self._catalog_for(run), labelled, output, has_onnx, on_progress)
 
-    def encode(self, rows: Rows, *, time_format: str | None = None) -> np.ndarray:
-        """The `codes` input of the ONNX graph."""
-        encoded = self._encoded(Pass(open_source(rows), time_format))
-        parts = [np.column_stack([arrays[c] for c in self._scorer.columns]) for arrays, _ in encoded]
-        return np.concatenate(parts, dtype=np.int32)
+    @cached_property
+    def _encoder(self) -> RowEncoder:
+        """It sorts the statistics' keys, which a model that is only updated can do without."""
+        return RowEncoder(self._catalog, self._tables)
+
+    def _predict_request(self, few: request.Request, time_format: str | None) -> np.ndarray:
+        channels = self._encoder.with_time_format(time_format).encode(few.columns)
+        if few.n_rows >= gaps.MIN_ROWS:
+            tally = self._tally.anew(without=few.shared)  # one user says nothing of the traffic
+            tally.add(channels)
+            self._shifts(tally)
+        return self._scorer.probabilities(channels, few.n_rows)
 
     def _scored(
         self, run: Pass, on_progress: OnProgress = lambda _: None
@@ -149,9 +161,9 @@ class Model:
     def _replayed(self, run: Pass, on_progress: OnProgress) -> Scored:
         catalog, labelled = self._catalog_for(run), self._read_labelled(run, on_progress)
         channels = updating.replay(catalog, self._tables, labelled, skips_counted=True).channels
-        tally = gaps.Tally(catalog.columns)
+        tally = self._tally.anew()
         tally.add(channels)
-        self._note_shifts(run, tally)
+        run.shifts = self._shifts(tally)
         logits = self._scorer.logits(channels, range(len(labelled))).double()
         has_new_id = gaps.has_new_id(catalog.columns, channels)
         return Scored(run.source, logits, dict(labelled.columns), has_new_id, run.shifts)
@@ -173,13 +185,13 @@ class Model:
         return LabelledRows(joined, evaluation.judging_arrays(self.config.reading, joined))
 
     def _encoded(self, run: Pass) -> Iterator[tuple[Channels, dict[str, pa.Array]]]:
-        catalog = self._catalog_for(run)
-        tally = gaps.Tally(catalog.columns)
-        for columns, cells in self._batches(run, catalog.column_names):
-            channels = catalog.encode(columns, self._tables)
+        encoder = self._encoder.with_time_format(run.time_format)
+        tally = self._tally.anew()
+        for columns, cells in self._batches(run, encoder.column_names):
+            channels = encoder.encode(columns)
             tally.add(channels)
             yield channels, cells
-        self._note_shifts(run, tally)
+        run.shifts = self._shifts(tally)
 
     def _batches(self, run: Pass, features: list[str]) -> Iterator[tuple[dict[str, Column], dict[str, pa.Array]]]:
         """Each batch's features, and its cells of the extra columns."""
@@ -198,10 +210,11 @@ class Model:
     def _catalog_for(self, run: Pass) -> Catalog:
         return self._catalog.with_time_format(run.time_format) if run.time_format else self._catalog
 
-    def _note_shifts(self, run: Pass, tally: gaps.Tally) -> None:
-        run.shifts = tally.shifts_from(self._catalog.held_out or {})
-        for shift in run.shifts:
+    def _shifts(self, tally: gaps.Tally) -> list[gaps.Shift]:
+        shifts = tally.shifts_from(self._catalog.held_out or {})
+        for shift in shifts:
             log.warning("%s", shift.describe())
+        return shifts
 
 
 def _columns(cells: dict[str, pa.Array]) -> dict[str, Column]:

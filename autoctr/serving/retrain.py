@@ -65,7 +65,7 @@ def train(
         encode(log, source.folder, split_seed, wanted, on_progress, with_refit=refits)
         results = _train_each(members, source, repeats, on_progress)
         networks = [
-            _Network(member.replace(trial=None, n_steps=result.n_steps), result.weights, result.logits)
+            _Network(member.replace(n_steps=result.n_steps), result.weights, result.logits)
             for member, result in zip(members, results)
         ]
         if refits:

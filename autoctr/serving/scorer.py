@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.fields import make_fields
+from autoctr.model.embedding import D_NUMBERS
 from autoctr.model.network import Network
 from autoctr.serving.frozen import Member
 from autoctr.training import devices
@@ -19,32 +21,45 @@ from autoctr.training.metrics import Calibration
 
 
 class Scorer(nn.Module):
+    slopes: Tensor  # each network's share, times the calibration's slope
+
     def __init__(
         self, members: Sequence[Member], weights: Sequence[bytes], calibration: Calibration, catalog: Catalog
     ) -> None:
         super().__init__()
-        self.shares, self.calibration = [member.share for member in members], calibration
         self.fields = [make_fields(catalog, member.encoding) for member in members]
         self.columns = layout([field for fields in self.fields for field in fields])
-        self.inputs = nn.ModuleList(Inputs(fields, self.columns) for fields in self.fields)
         self.networks: Any = nn.ModuleList()
         for member, fields, packed in zip(members, self.fields, weights, strict=True):
             with torch.device("meta"):  # the weights bring their own memory
                 network = Network(member.architecture, fields)
             network.load_state_dict(safetensors.torch.load(packed), assign=True)
             self.networks.append(network)
+
+        distinct = [fields for place, fields in enumerate(self.fields) if self.fields.index(fields) == place]
+        self.inputs = Inputs(self.columns, *distinct)
+        self._input_places = [distinct.index(fields) for fields in self.fields]
+        self._n_slots = [sum(field.width for field in fields) for fields in distinct]
+        self._n_pairs = [sum(len(field.numbers) for field in fields) // D_NUMBERS for fields in distinct]
+
+        self._intercept = calibration.intercept
+        self.register_buffer("slopes", calibration.slope * torch.tensor([float(m.share) for m in members]), False)
         self.eval().requires_grad_(False)
 
     def forward(self, codes: Tensor) -> Tensor:
-        parts = zip(self.shares, self.inputs, self.networks)
-        logits = [share * network(*inputs(codes)) for share, inputs, network in parts]
-        return self.calibration(sum(logits[1:], logits[0]))
+        all_ids, all_numbers = self.inputs(codes)
+        inputs = list(zip(all_ids.split(self._n_slots, dim=1), all_numbers.split(self._n_pairs, dim=1)))
+        logits = [network(*inputs[place]) for network, place in zip(self.networks, self._input_places)]
+        return self.slopes @ torch.stack(logits) + self._intercept
 
     def weights(self) -> list[bytes]:
         return [safetensors.torch.save(network.state_dict()) for network in self.networks]
 
+    def probabilities(self, arrays: Channels, n_rows: int) -> np.ndarray:
+        return self.logits(arrays, range(n_rows)).double().sigmoid().numpy()
+
     def logits(self, arrays: Channels, rows: range) -> Tensor:
-        device = next(self.parameters()).device
+        device = self.slopes.device
         size = devices.scoring_rows(device)
         span = max(CELLS_PER_BLOCK // sum(self.columns.values()) // size, 1) * size
         logits: list[Tensor] = []

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from autoctr.config import rounded
 from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import ENCODERS, JUDGING_ARRAYS, REFIT, Dataset, Provenance, Role, saved_columns
 from autoctr.data.encode import updating
@@ -56,8 +57,9 @@ class Source:
         """Blend and calibrate on the validation rows. The logits are from before any refit, which trains on those."""
         dataset = self.dataset()
         judge = Judge.of(dataset.arrays, dataset.rows("valid"))
+        members = [member.replace(share=rounded(member.share)) for member in members]
         blend = sum((m.share * logits.double() for m, logits in zip(members, valid_logits)), 0 * valid_logits[0])
-        calibration = judge.calibrate(blend)
+        calibration = judge.calibrate(blend).rounded()
         return FrozenConfig(
             networks=tuple(members),
             calibration=calibration,

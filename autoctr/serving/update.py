@@ -175,7 +175,7 @@ def _tempered(judge: Judge, logits: Tensor) -> Judge:
 def _recalibrated(old: Calibration, slope: float, judge: Judge, logits: Tensor) -> Calibration:
     """`logits` are calibrated by `old`, which `slope` corrects."""
     shift = judge.intercept_for(slope * logits.double())
-    return Calibration(slope=slope * old.slope, intercept=slope * old.intercept + shift)
+    return Calibration(slope=slope * old.slope, intercept=slope * old.intercept + shift).rounded()
 
 
 def _logits(model: Contents, arrays: Channels) -> Tensor:

@@ -1,8 +1,6 @@
 """What a design will cost, found without training it. It works for any operation, as it watches one forward pass."""
 
-import time
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -69,17 +67,6 @@ class Probe:
         n_parameters = n_dense + n_table_rows * table.shape[1]
         seconds = PER_MULTIPLICATION * multiplications + PER_NUMBER * numbers + per_step / batch_size
         return Cost(n_parameters, multiplications, seconds, numbers, batch_size)
-
-    @cached_property
-    def latency_ms(self) -> float:
-        """The network's time for one row on this CPU. The best of a few, as other trials are running."""
-        inputs, timings = self._inputs(1), []
-        with torch.inference_mode():
-            for _ in range(5):
-                start = time.perf_counter()
-                self._network(*inputs)
-                timings.append(time.perf_counter() - start)
-        return round(1000 * min(timings), 3)
 
     def _inputs(self, n_rows: int) -> tuple[torch.Tensor, torch.Tensor]:
         embedding = self._network.embedding

@@ -1,9 +1,7 @@
 """What differs between a CPU and a GPU. All of it is applied from outside the model and the loop."""
 
-import ctypes
 import logging
 import os
-import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,6 +10,8 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+
+from autoctr import memory
 
 GPU_SCORING_ROWS = 16_384  # enough to hide the launches
 CPU_SCORING_ROWS = 1024  # few enough to stay in the cache
@@ -115,8 +115,4 @@ def tune_memory() -> None:
     # oneDNN keeps a kernel for each shape, which over many trials adds up to a gigabyte.
     for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(name, "128")
-    # glibc would return each step's tensors to the system, only to fault them in again on the next step.
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 1 << 30)
-        mallopt(mmap_threshold, 1 << 28)
+    memory.keep_freed()

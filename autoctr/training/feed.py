@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from autoctr.data.dataset import Dataset
-from autoctr.data.encode.channels import UNSEEN, Channels
+from autoctr.data.encode.categorical import counts_in
+from autoctr.data.encode.channels import FIRST_ID, UNSEEN, Channels
 from autoctr.data.encode.fields import Field
 from autoctr.training.inputs import Inputs, layout
 
@@ -27,9 +28,9 @@ class Batch(NamedTuple):
 
 def stack(arrays: Channels, columns: dict[str, int], rows: slice) -> Tensor:
     """Channels side by side, [rows, columns], with each column contiguous."""
-    parts = [arrays[name][rows].reshape(-1, width).T for name, width in columns.items()]
-    matrix = np.empty((sum(columns.values()), parts[0].shape[1]), np.int32)
-    return torch.from_numpy(np.concatenate(parts, out=matrix)).T
+    parts = [arrays[name][rows] if width == 1 else arrays[name][rows].T.ravel() for name, width in columns.items()]
+    joined = np.concatenate(parts, axis=None, dtype=np.int32)
+    return torch.from_numpy(joined.reshape(sum(columns.values()), -1).T)
 
 
 class Store:
@@ -71,7 +72,7 @@ class Feed:
     def __init__(self, store: Store, fields: Sequence[Field]) -> None:
         self.store, self.fields = store, fields
         self._columns = layout(fields)
-        self._inputs = Inputs(fields, self._columns).to(store.device)
+        self._inputs = Inputs(self._columns, fields).to(store.device)
         self.block_rows = max(CELLS_PER_BLOCK // sum(self._columns.values()), 1)
 
     def read(self, rows: range) -> Batch:
@@ -89,7 +90,7 @@ class Feed:
         span = max(self.block_rows // size, 1) * size
         blocks = [train[i : i + span] for i in range(0, len(train) - size + 1, span)]
         read, chances = lru_cache(1)(self.read), self._dropout_chances(value_dropout).to(device)
-        unseen = self._inputs.slots[4] + UNSEEN
+        unseen = self._inputs.first_rows[:, 0] + UNSEEN
         epoch, start = divmod(start, len(train) // size)
         while True:
             rng = np.random.default_rng([seed, epoch])
@@ -113,8 +114,7 @@ class Feed:
         """For each table row. Rare values stand in for unseen ones, which is how the unseen row gets trained."""
         chances = [np.zeros(1, np.float32)]
         for field in self.fields:
-            counts, repeats = np.array(field.count_runs, np.int64).reshape(-1, 2).T
-            by_count = np.maximum(strength / (strength + counts), field.turnover)
-            own = by_count.astype(np.float32).repeat(repeats)[: max(field.n_rows - 2, 0)]
+            counts = counts_in(field.count_runs)[: max(field.n_rows - FIRST_ID, 0)]
+            own = np.maximum(strength / (strength + counts), field.turnover).astype(np.float32)
             chances += [np.zeros(field.n_rows - len(own), np.float32), own]
         return torch.from_numpy(np.concatenate(chances))

@@ -1,6 +1,7 @@
 """From a matrix of channels to what the network reads. It is a module, so that an ONNX graph includes it."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -14,35 +15,51 @@ def layout(fields: Sequence[Field]) -> dict[str, int]:
 
 
 class Inputs(nn.Module):
-    """codes [B, columns] → table rows [B, slots] and numbers [B, pairs of numbers, 2]"""
+    """codes [B, columns] → table rows [B, slots] and numbers [B, pairs of numbers, 2]
 
-    slots: Tensor
-    sources: Tensor
-    affine: Tensor
+    Given the fields of several networks, it puts theirs side by side.
+    """
 
-    def __init__(self, fields: Sequence[Field], columns: dict[str, int]) -> None:
+    slot_columns: Tensor
+    steps: Tensor
+    n_ids: Tensor
+    overflows: Tensor
+    first_rows: Tensor
+    number_columns: Tensor
+    scales: Tensor
+    shifts: Tensor
+
+    def __init__(self, columns: dict[str, int], *fields_of_each: Sequence[Field]) -> None:
         super().__init__()
-        starts = {name: sum(list(columns.values())[:index]) for index, name in enumerate(columns)}
-        slots = []
-        for field, first_row in zip(fields, first_rows(fields)):
-            start = starts[field.channel]
-            slots += [(start + i, field.step, field.n_ids, field.overflow, first_row) for i in range(field.width)]
-        numbers = [number for field in fields for number in field.numbers]
+        starts = dict(zip(columns, accumulate(columns.values(), initial=0)))
+        slots = [
+            (starts[field.channel] + place, field.step, field.n_ids, field.overflow, first_row)
+            for fields in fields_of_each
+            for field, first_row in zip(fields, first_rows(fields))
+            for place in range(field.width)
+        ]
+        numbers = [number for fields in fields_of_each for field in fields for number in field.numbers]
+        slot_columns, steps, n_ids, overflows, own_first_rows = torch.tensor(slots, dtype=torch.int32).T.contiguous()
         buffers = {
-            "slots": torch.tensor(slots, dtype=torch.int32).T.contiguous(),
-            "sources": torch.tensor([starts[number.channel] for number in numbers], dtype=torch.int64),
-            "affine": torch.tensor([[n.scale for n in numbers], [n.shift for n in numbers]], dtype=torch.float32),
+            "slot_columns": slot_columns,
+            "steps": steps[:, None].float(),
+            "n_ids": n_ids[:, None],
+            "overflows": overflows[:, None],
+            "first_rows": own_first_rows[:, None],
+            "number_columns": torch.tensor([starts[number.channel] for number in numbers], dtype=torch.int64),
+            "scales": torch.tensor([number.scale for number in numbers], dtype=torch.float32),
+            "shifts": torch.tensor([number.shift for number in numbers], dtype=torch.float32),
         }
         for name, buffer in buffers.items():
-            self.register_buffer(name, buffer, persistent=False)
+            self.register_buffer(name, buffer.clone(), persistent=False)
+        self._has_numbers = bool(numbers)
 
     def forward(self, codes: Tensor) -> tuple[Tensor, Tensor]:
-        columns, step, n_ids, overflow, first_row = (row.unsqueeze(1) for row in self.slots)
-        codes = codes.T  # whole columns are quicker to pick
-        raw = codes.index_select(0, columns[:, 0])
-        ids = (raw / step).ceil().int()  # exact, as ids stay below 2^24
-        ids = (torch.where(ids < n_ids, ids, overflow) + first_row) * (raw >= 0)
-        if not len(self.sources):
-            return ids.T.contiguous(), codes.T[:, :0, None].float()
-        numbers = codes.index_select(0, self.sources).T.contiguous() * self.affine[0] + self.affine[1]
+        by_column = codes.T  # whole columns are quicker to pick
+        raw = by_column.index_select(0, self.slot_columns)
+        ids = (raw / self.steps).ceil_().int()  # exact, as ids stay below 2^24
+        ids = (torch.where(ids < self.n_ids, ids, self.overflows) + self.first_rows) * (raw >= 0)
+        if not self._has_numbers:
+            return ids.T.contiguous(), codes[:, :0, None].float()
+        numbers = by_column.index_select(0, self.number_columns).T.contiguous() * self.scales + self.shifts
         return ids.T.contiguous(), numbers.unflatten(1, (-1, 2))

@@ -5,7 +5,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from autoctr.config import Config
+from autoctr.config import Config, rounded
 
 MAX_COMPARED_ROWS = 200_000  # trials are compared on the first validation rows, which are shuffled
 N_BUCKETS = 128  # an error that is estimated from so many is itself good to 6%
@@ -57,8 +57,12 @@ class Calibration(Config):
     def __call__(self, logits: Tensor) -> Tensor:
         return logits * self.slope + self.intercept
 
+    def rounded(self) -> "Calibration":
+        return Calibration(slope=rounded(self.slope), intercept=rounded(self.intercept))
+
     def is_close_to(self, other: "Calibration") -> bool:
-        return abs(self.slope - other.slope) + abs(self.intercept - other.intercept) < 1e-6
+        """But for rounding."""
+        return abs(self.slope - other.slope) + abs(self.intercept - other.intercept) < 1e-4
 
 
 class Judge:

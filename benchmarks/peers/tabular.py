@@ -33,13 +33,16 @@ def categorical_columns(features):
     return [name for name in features if features[name].dtype == object]
 
 
-def catboost(train, valid, test_features, _):
+def fit_catboost(train, valid):
     from catboost import CatBoostClassifier
 
-    categorical = categorical_columns(test_features)
+    categorical = categorical_columns(train[0])
     model = CatBoostClassifier(cat_features=categorical, eval_metric="AUC", verbose=0, allow_writing_files=False)
-    model.fit(*train, eval_set=valid, early_stopping_rounds=100)
-    return model.predict_proba(test_features)[:, 1]
+    return model.fit(*train, eval_set=valid, early_stopping_rounds=100)
+
+
+def catboost(train, valid, test_features, _):
+    return fit_catboost(train, valid).predict_proba(test_features)[:, 1]
 
 
 def autogluon(train, valid, test_features, seconds):

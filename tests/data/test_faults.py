@@ -41,7 +41,7 @@ def test_similar_ids_stay_distinct(suffix, brief):
     lines = [line.format(ids[i % 10], click) for i, click in enumerate(ROWS["click"])]
     Path(f"a.{suffix}").write_text("\n".join(["ad_id,click"] * (suffix == "csv") + lines))
     model = autoctr.train(brief, f"a.{suffix}", "model", quiet=True)
-    assert len(np.unique(model.encode(f"a.{suffix}")[:10, 0])) == 10
+    assert len(np.unique(helpers.codes(model, f"a.{suffix}")[:10, 0])) == 10
 
 
 def test_unicode_spellings_are_one_value(brief):

@@ -10,6 +10,7 @@ import yaml
 
 import autoctr
 from autoctr.data.columns.schema import Overrides
+from autoctr.data.encode.counters import Counters
 from autoctr.data.encode.statistics import Folds, Part, Statistic
 from autoctr.data.encode.tables import Tables
 from benchmarks.trials import encoded
@@ -33,7 +34,7 @@ def test_statistics_match_a_loop_over_the_other_rows(channels):
         lift = math.log(rate / (1 - rate)) - math.log(prior / (1 - prior))
         assert found["s0.count"][row] == round(8 * math.log2(1 + len(others)))
         assert found["s0.rate"][row] == pytest.approx(24 * lift, abs=0.501)
-    later = statistic.encode({name: array[n_train:] for name, array in arrays.items()}, tables)
+    later = Counters([statistic], tables).encode({name: array[n_train:] for name, array in arrays.items()})
     np.testing.assert_equal(later, {name: array[n_train:] for name, array in found.items()})
 
 

@@ -41,7 +41,7 @@ def test_codes_with_letters_among_numbers_are_kept(digits):
     codes[:60] = ["V57", "E909"] * 30
     rows = BASE.assign(code=codes, click=clicks_by(0))
     model = autoctr.train(helpers.yaml_file(helpers.BRIEF), rows, "model", quiet=True)
-    encoded = model.encode(rows.iloc[[0] * 3].assign(code=["V57", "E909", ""]))
+    encoded = helpers.codes(model, rows.iloc[[0] * 3].assign(code=["V57", "E909", ""]))
     assert len(np.unique(encoded, axis=0)) == 3
 
 
@@ -86,10 +86,10 @@ def list_model(brief, tmp_path_factory):
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_lists_in_any_spelling_train_and_score_alike(name, list_model, brief):
-    expected = list_model.encode(spelled("|"))
-    np.testing.assert_array_equal(list_model.encode(spelled(name)), expected)
+    expected = helpers.codes(list_model, spelled("|"))
+    np.testing.assert_array_equal(helpers.codes(list_model, spelled(name)), expected)
     np.testing.assert_array_equal(
-        autoctr.train(brief, spelled(name), "model", quiet=True).encode(spelled("|")), expected
+        helpers.codes(autoctr.train(brief, spelled(name), "model", quiet=True), spelled("|")), expected
     )
 
 

@@ -1,5 +1,4 @@
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 
@@ -51,7 +50,7 @@ def test_attention_finds_a_match_that_pooling_misses_and_exports_to_onnx():
 
     new = watched(50, seed=1)
     new.loc[:3, "seen_items"] = ["", "5", "999 5", "999"]
-    (scores,) = onnxruntime.InferenceSession("attended/model.onnx").run(None, {"codes": model.encode(new)})
+    scores = helpers.run_onnx_example(new, "attended").scores
     assert scores == pytest.approx(model.predict(new), abs=1e-5)
 
 

@@ -15,6 +15,7 @@ from autoctr.searching.limits import Assessor, Limits
 from autoctr.searching.lineup import MAX_NETWORKS, LineupChooser
 from autoctr.searching.planner import SearchPlanner
 from autoctr.searching.space import Space
+from autoctr.serving import latency
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import restore_lost_weights
@@ -65,14 +66,12 @@ def test_a_short_extension_keeps_the_earlier_winner(folder, standing):
     assert tuple(chooser(folder).choose(standing, {}, seconds=0)) == folder.final.finished.networks
 
 
-def test_the_latency_limit_holds_for_all_networks_together(folder, standing):
+def test_the_latency_limit_holds_for_all_networks_together(folder, standing, monkeypatch):
     forget_the_winner(folder)
+    monkeypatch.setattr(latency, "milliseconds", lambda designs, _: 2 + len(designs))
     unlimited = chooser(folder).choose(standing, {}, seconds=1e9)
-    latencies = {trial.number: trial.user_attrs["latency_ms"] for trial in standing.trials}
-    limit = sum(latencies[member.trial] for member in unlimited) / 2
-    limited = chooser(folder, max_latency=limit).choose(standing, {}, seconds=1e9)
     assert len({member.refit.seed for member in unlimited}) == MAX_NETWORKS
-    assert 0 < sum(latencies[member.trial] for member in limited) <= limit
+    assert len(chooser(folder, max_latency=5.5).choose(standing, {}, seconds=1e9)) == 3
 
 
 def test_the_stage_goes_on_after_an_interruption_a_lost_worker_and_a_failure(folder, standing):

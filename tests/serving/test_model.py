@@ -1,4 +1,6 @@
 import io
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -120,6 +122,33 @@ os._exit(0 if numpy.allclose(model.predict(rows), before, atol=1e-6) else 1)
 
 def test_it_scores_after_a_fork(model_folder):
     subprocess.run([sys.executable, "-c", FORKED, model_folder, model_folder.parent / "clicks.csv"], check=True)
+
+
+BUSY_THREADS = """
+import sys, pandas, psutil, autoctr
+model, rows = autoctr.load(sys.argv[1]), pandas.concat([pandas.read_csv(sys.argv[2])] * 200)
+seconds = lambda: {thread.id: thread.user_time + thread.system_time for thread in psutil.Process().threads()}
+before = seconds()
+for _ in range(3):
+    model.predict(rows)
+print(sum(total > before.get(thread, 0) + 0.02 for thread, total in seconds().items()))
+"""
+
+
+def test_omp_num_threads_is_obeyed(model_folder):
+    command = [sys.executable, "-c", BUSY_THREADS, model_folder, model_folder.parent / "clicks.csv"]
+    assert int(subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})) == 1
+
+
+def test_a_config_starts_with_its_design_and_a_retrain_changes_few_lines(model_folder):
+    autoctr.train(model_folder / "config.yaml", helpers.clicks(900, seed=1), "again", quiet=True)
+    before, after = ((Path(folder) / "config.yaml").read_text() for folder in (model_folder, "again"))
+    assert before.startswith("# One network: dnn\nformat_version: 2\nnetworks:\n- architecture:\n")
+    assert not re.search(r"\.0*[1-9]\d{6}", before)
+    changed = [old for old, new in zip(before.splitlines(), after.splitlines(), strict=True) if old != new]
+    keys = {line.split(":")[0].strip() for line in changed}
+    assert keys <= {"n_steps", "calibration", "valid", "test", "covers", "fingerprints", "rows", "train"}
+    assert len(changed) <= 10
 
 
 def test_it_scores_from_many_threads(brief):

@@ -1,105 +1,119 @@
+"""The graph, fed by the docs' example, against `predict`."""
+
 import json
-import math
+import random
+import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
 
 import autoctr
+from autoctr.serving.onnx import export
 from autoctr.training.recipe import Design, presets
 from benchmarks.trials import random_design
 from tests import helpers
 
-ROWS, NEW = helpers.clicks(), helpers.clicks(200, seed=1).assign(user_id=lambda rows: rows["user_id"] + 5)
+SPLITS = [{"shuffle": True}, {"time": "ts"}, {"time": "ts", "refresh": "1d"}]
+SITES = ["News", "Café", "ÉCOLE", "a, b", "NA", *(f"site {number}" for number in range(20))]
 
 
-def run_onnx(codes):
-    return onnxruntime.InferenceSession("model/model.onnx").run(["score"], {"codes": codes})[0]
+def draw_rows(rng, kinds, n_rows, n_users, first_day):
+    """As a CSV file would spell them, with gaps in every column. Rows with more users have unseen values."""
+    start = pd.Timestamp("2024-01-01") + pd.Timedelta(days=first_day)
+
+    def items(separator, longest):
+        return separator.join(str(rng.randrange(n_users)) for _ in range(rng.randrange(longest)))
+
+    draws = {
+        "user": lambda: str(rng.randrange(n_users)),
+        "level": lambda: f"{rng.randrange(n_users // 10)}.0",
+        "hash": lambda: str(2**62 + 2**40 * rng.randrange(n_users) + 1),
+        "code": lambda: rng.choice(["V57", "E909"]) if rng.random() < 0.1 else str(rng.randrange(n_users)),
+        "site": lambda: rng.choice([str, str.upper][: n_users // 30])(rng.choice(SITES)),
+        "token": lambda: rng.choice("aA") + str(rng.randrange(n_users)),
+        "score": lambda: f"{rng.lognormvariate(2, 3) * rng.choice([-1, 1]):.2f}",
+        "flag": lambda: rng.choice(["True", "False", "1", "no"][: n_users // 15]),
+        "users_met": lambda: items(" ", 4 if n_users < 50 else 50),
+        "tags": lambda: "|".join(rng.sample(["x", "Y", "z", "NULL", "", f"t{rng.randrange(n_users)}"], 3)),
+        "vector": lambda: json.dumps([round(rng.gauss(0, 1), 3) for _ in range(3)]),
+        "signup": lambda: str((start - pd.Timedelta(days=rng.randrange(30_000))).date()),
+    }
+    rows = pd.DataFrame([{name: "" if rng.random() < 0.1 else draws[name]() for name in kinds} for _ in range(n_rows)])
+    times = start + pd.to_timedelta([rng.randrange(20 * 86_400) for _ in range(n_rows)], "s")
+    chances = [
+        0.9 if (len(user) + time.day // 5 + sum(user.encode())) % 2 else 0.1 for user, time in zip(rows["user"], times)
+    ]
+    rows["ts"] = times.astype(str) if "signup" in kinds else times.as_unit("ms").astype("int64").astype(str)
+    return rows.assign(click=[int(rng.random() < chance) for chance in chances])
 
 
-@pytest.mark.parametrize("name", ["non", "fgcnn", "xdeepfm", "autoint", "dcn", "dcnv2", *range(3)])
-def test_onnx_runtime_matches_pytorch(name):
-    design = Design.read(presets()[name]) if name in presets() else random_design(name)
-    recipe = design.recipe.replace(max_epochs=4, learning_rate=0.003, embedding_l2=0, dense_l2=0)
+def trained(design, rows, **options):
+    recipe = design.recipe.replace(max_epochs=2, learning_rate=0.003, embedding_l2=0, dense_l2=0)
     design.replace(recipe=recipe).write(Path("config.yaml"))
-    model = autoctr.train("config.yaml", ROWS, "model", onnx=True, quiet=True)
-    assert model.predict(NEW).std() > 1e-4
-    for rows in (NEW[:1], NEW):
-        np.testing.assert_allclose(run_onnx(model.encode(rows)), model.predict(rows), atol=1e-5, rtol=0)
+    return autoctr.train("config.yaml", rows, "model", onnx=True, quiet=True, **options)
 
 
-def channels_by_the_manual(row, folder):
-    """docs/production.md, followed with no help from the package."""
-    index, channels = json.loads((folder / "encoders.json").read_text()), {}
-    for e in index["columns"]:
-        key, cell = e["key"], row[e["column"]]
-        if e["kind"] in ("categorical", "multi"):
-            known = list(pd.read_parquet(folder / f"{e.get('shares', key)}.parquet")["value"])
-            text = str(cell).lower() if e["folds_case"] else str(cell)
-            items = text.split(e["separator"])[-e["width"] :] if e["kind"] == "multi" else [text]
-            ids = [0 if not item else known.index(item) + 2 if item in known else 1 for item in items]
-            channels[f"{key}.id"] = ids + [-1] * (e.get("width", 1) - len(ids))
-            continue
-        if e["kind"] == "vector":
-            for i, (x, mean, deviation) in enumerate(zip(cell, e["means"], e["deviations"])):
-                channels[f"{key}.value{i}"] = [round(4096 * (x - mean) / deviation)]
-            channels[f"{key}.bin"] = [1]
-            continue
-        x = cell if e["kind"] == "numeric" else cell.timestamp()
-        if e["kind"] == "elapsed":
-            x = row[e["event_column"]].timestamp() - x
-        clipped = min(max(x, e["low"]), e["high"])
-        channels[f"{key}.bin"] = [1 + sum(edge <= x for edge in e["edges"])]
-        channels[f"{key}.value"] = [
-            round(4096 * (math.copysign(math.log1p(abs(clipped)), clipped) - e["mean"]) / e["deviation"])
-        ]
-        if e["kind"] == "datetime":
-            channels |= {f"{key}.hour": [cell.hour + 1], f"{key}.weekday": [cell.isoweekday()]}
-    for s in index["statistics"]:
-        packed = 0
-        for part in s["parts"]:
-            packed = packed * 2**21 + math.ceil(channels[part["channel"]][0] / part["step"])
-        table = pd.read_parquet(folder / f"{s['key']}.parquet").set_index("key")
-        if s["kind"] == "history":
-            own = history_by_the_manual(s, table["summary"].get(packed, table["summary"][-1]), row, index["clock"])
-        else:
-            own = {name: table[name].get(packed, 0) for name in ("count", "rate")}
-        channels |= {f"{s['key']}.{name}": [code] for name, code in own.items()}
-    return channels
+@pytest.mark.parametrize("seed", range(6))
+def test_random_designs_and_columns_score_as_in_python(seed):
+    rng = random.Random(seed)
+    others = ["level", "hash", "code", "site", "token", "score", "flag", "users_met", "tags", "vector", "signup"]
+    kinds = ["user", *rng.sample(others, len(others) if seed < 3 else rng.randrange(1, 8))]
+    design = random_design(seed)
+    if seed < 3:
+        design = design.replace(encoding=design.encoding.replace(label_statistics=True, n_combinations=8, history=True))
+    model = trained(design, draw_rows(rng, kinds, 1500, 40, first_day=0), **SPLITS[seed % 3])
+    if seed in (1, 2):
+        assert "scales" in Path("model/encoders/encoders.json").read_text()
+
+    new = draw_rows(rng, kinds, 300, 60, first_day=18)
+    new.iloc[0, :-1] = ""
+    expected = model.predict(new)
+    assert expected.std() > 1e-4
+    for rows in (slice(0, 1), slice(1, 2), slice(None)):
+        np.testing.assert_allclose(helpers.run_onnx_example(new[rows]).scores, expected[rows], atol=1e-5, rtol=0)
 
 
-def history_by_the_manual(history, summary, row, clock):
-    first, last, *sums = summary
-    prior, scales, now = history["prior"], history["scales"], row[clock["column"]].timestamp()
-    cutoff = max(clock["until"], now // clock["refresh"] * clock["refresh"])
-    strength, codes = 0.5 / min(prior, 1 - prior), {}
-    for place, (suffix, scale) in enumerate([("", None), *enumerate(scales)]):
-        fading = math.exp((last - cutoff) / scale) if scale else 1
-        negatives, positives = (fading * own for own in sums[2 * place : 2 * place + 2])
-        odds = (1 + positives / (strength * prior)) / (1 + negatives / (strength * (1 - prior)))
-        codes[f"count{suffix}"] = round(8 * math.log2(1 + negatives + positives))
-        codes[f"rate{suffix}"] = round(24 * math.log(odds))
-    for name, time in {"first": first, "last": last}.items() if scales else ():
-        age = min(max(now - (time if math.isfinite(time) else cutoff), 0), 2 * scales[-1])
-        codes[name] = round(8 * math.log2(1 + 8 * age / scales[0]))
-    return codes
+def test_every_part_exports():
+    architectures = [Design.read(presets()[name]).architecture for name in ("non", "fgcnn", "xdeepfm", "dcn")]
+    operations = {name: own for architecture in architectures for name, own in architecture.operations.items()}
+    architecture = architectures[0].replace(fgcnn=architectures[1].fgcnn, operations=operations)
+    model, new = trained(Design(architecture=architecture), helpers.clicks()), helpers.clicks(50, seed=1)
+    np.testing.assert_allclose(helpers.run_onnx_example(new).scores, model.predict(new), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("split", [{"shuffle": True}, {"refresh": "1d"}])
-def test_the_encoders_can_be_read_from_the_manual_alone(brief, split):
-    def widened(rows):
-        signup = pd.Timestamp("2020-01-01") + pd.to_timedelta(rows["user_id"], "D")
-        return rows.assign(signup=signup, vector=[[price / 7, 0.5] for price in rows["price"]])
+def test_an_updated_blend_with_external_data_takes_single_values_and_names_no_path(brief, monkeypatch):
+    monkeypatch.setattr(export, "MAX_INLINE_BYTES", 0)
+    rows = helpers.news().sort_values("shown_at")
+    earlier, later, new = rows[:4000], rows[4200:5500], rows[5700:]
+    config = autoctr.train(brief, earlier, "single", refresh="1d", quiet=True).config
+    (first,) = config.networks
+    second = first.replace(encoding=first.encoding.replace(history=False), share=0.3)
+    config.replace(networks=(first.replace(share=0.7), second)).write(Path("blend.yaml"))
+    autoctr.train("blend.yaml", earlier, "blend", quiet=True)
+    Path("blend/model.onnx").touch()
+    autoctr.load("blend").update(later, "model")
 
-    rows, new = widened(helpers.clicks(3000)), widened(NEW[:25])
-    new["shown_at"] += pd.Timedelta(days=60)
-    rows["click"] = np.where((rows["user_id"] % 2 == 0) == (rows["country"] == "US"), rows["click"], 0)
-    model = autoctr.train(brief, rows, "model", onnx=True, quiet=True, **split)
-    assert "parts" in (index := Path("model/encoders/encoders.json").read_text()) and index.count('"channel"') > 2
-    order, codes = dict.fromkeys(json.loads(Path("model/inputs.json").read_text())["codes"]), []
-    for _, row in new.iterrows():
-        channels = channels_by_the_manual(row, Path("model/encoders"))
-        codes.append([code for name in order for code in channels[name]])
-    np.testing.assert_allclose(run_onnx(np.array(codes, np.int32)), model.predict(new), atol=1e-5)
+    model, example = autoctr.load("model"), helpers.run_onnx_example(new)
+    np.testing.assert_allclose(example.scores, model.predict(new), atol=1e-5, rtol=0)
+    feeds = example.feeds | {name: example.feeds[name][:1] for name in ("user", "shown_at")}
+    (scores,) = onnxruntime.InferenceSession("model/model.onnx").run(None, feeds)
+    one_user = new.assign(user=new["user"].iloc[0], shown_at=new["shown_at"].iloc[0])
+    np.testing.assert_allclose(scores, model.predict(one_user), atol=1e-5, rtol=0)
+
+    graph = onnx.load("model/model.onnx", load_external_data=False)
+    assert {own.domain: own.version for own in graph.opset_import} == {"": 21, "ai.onnx.ml": 4}
+    assert Path("model/model.onnx.data").stat().st_size > 0
+    onnx.checker.check_model("model/model.onnx")
+    content = Path("model/model.onnx").read_bytes()
+    assert not [path for path in (sys.prefix, helpers.ROOT, Path.cwd(), ".py") if str(path).encode() in content]
+
+
+def test_vocabularies_that_no_file_can_hold_are_refused(brief, monkeypatch):
+    monkeypatch.setattr(export, "MAX_TEXT_BYTES", 100)
+    with pytest.raises(autoctr.UserError, match="vocabularies take"):
+        autoctr.train(brief, helpers.clicks(), "model", onnx=True, quiet=True)
+    assert not Path("model").exists()

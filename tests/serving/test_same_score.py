@@ -103,8 +103,8 @@ def test_a_number_with_two_readings_is_read_as_in_training(others, expected, bri
     spell = (lambda price: f"{price:.2f}".replace(".", ",")) if others == "german" else others.format
     model = autoctr.train(brief, rows.assign(price=rows["price"].map(spell)), "model", quiet=True)
     for neighbour in ("2,5", "2.5", "x"):
-        found = model.encode(rows[:2].assign(price=["1.250", neighbour]))[0]
-        np.testing.assert_array_equal(found, model.encode(rows[:1].assign(price=expected))[0])
+        found = helpers.codes(model, rows[:2].assign(price=["1.250", neighbour]))[0]
+        np.testing.assert_array_equal(found, helpers.codes(model, rows[:1].assign(price=expected))[0])
 
 
 @pytest.mark.parametrize(
@@ -124,7 +124,30 @@ def test_a_mark_that_training_never_met_is_read_by_its_values_or_refused(scale, 
         with pytest.raises(autoctr.UserError, match="thousands or decimals"):
             model.predict(rows[:1].assign(price=text))
     else:
-        np.testing.assert_array_equal(*(model.encode(rows[:1].assign(price=price)) for price in (text, expected)))
+        np.testing.assert_array_equal(
+            *(helpers.codes(model, rows[:1].assign(price=price)) for price in (text, expected))
+        )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_request_scores_as_a_table_however_its_cells_are_typed(seed, brief, monkeypatch):
+    rng = random.Random(seed)
+    model = autoctr.train(brief, pa.Table.from_pylist(draw_rows(rng, 1500, 40)), "model", quiet=True)
+    rows = draw_rows(rng, 300, 50)
+    table = pa.Table.from_pylist(rows)
+    expected = model.predict(table)
+    as_numpy = {name: np.array([row[name] for row in rows], float) for name in ("user", "price", "flag")}
+    monkeypatch.setattr("autoctr.serving.model.open_source", None)  # none of these needs a file's set-up
+    for request in (rows, table.to_pydict(), table.to_pydict() | as_numpy, pd.DataFrame(rows, dtype=object)):
+        np.testing.assert_allclose(model.predict(request), expected, atol=1e-6)
+
+
+def test_one_user_s_columns_are_not_called_a_shift(model, caplog):
+    candidates = helpers.clicks(100, seed=1).to_dict("list")
+    model.predict(candidates | {"country": "new"})
+    assert not caplog.text
+    model.predict(candidates | {"country": ["new"] * 100})
+    assert "'country' is unseen in 100%" in caplog.text
 
 
 def test_a_single_value_stands_for_all_rows(model):

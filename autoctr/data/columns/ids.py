@@ -21,6 +21,7 @@ LONGEST_NULL = len("#VALUE!")
 PROBE_IDS = 100  # enough to tell booleans and numbers from text
 TRUE = frozenset({"1", "true", "t", "yes", "y"})
 FALSE = frozenset({"0", "false", "f", "no", "n"})
+TRUTHS = TRUE | FALSE
 
 
 def as_ids(texts: pa.Array) -> pa.Array:
@@ -30,12 +31,14 @@ def as_ids(texts: pa.Array) -> pa.Array:
         texts = pc.replace_substring(pc.utf8_normalize(texts, "NFD"), "\N{NO-BREAK SPACE}", " ")
     if not values.holds_any(texts, b".,+"):
         return texts
-    texts = pc.replace_substring_regex(plain_floats(texts), r"^(-?\d+|.*:\d\d:\d\d)(\.0+|,00?)$", r"\1")
+    if values.holds_any(texts, b"e"):
+        texts = plain_floats(texts)
+    texts = pc.replace_substring_regex(texts, r"^(-?\d+|.*:\d\d:\d\d)(\.0+|,00?)$", r"\1")
     if values.holds_any(texts, b","):
         is_grouped = values.matches(texts, numbers.GROUPED_BY_COMMAS)
         texts = pc.if_else(is_grouped, pc.replace_substring(texts, ",", ""), texts)
         texts = pc.replace_substring_regex(texts, r"^(-?\d+),(\d+([eE][-+]?\d+)?)$", r"\1.\2")
-    if (scientific := values.matches(texts, SCIENTIFIC)).any():
+    if values.holds_any(texts, b"eE") and (scientific := values.matches(texts, SCIENTIFIC)).any():
         spelled_out = [f"{Decimal(text).normalize():f}" for text in texts.filter(scientific).to_pylist()]
         texts = pc.replace_with_mask(texts, scientific, pa.array(spelled_out, texts.type))
     return texts
@@ -73,12 +76,17 @@ def _count_as_one(counts: np.ndarray, synonyms: np.ndarray) -> None:
 
 def is_boolean(spellings: set[str]) -> bool:
     are_letter_codes = spellings & {"t", "f"} and spellings & {"y", "n"}
-    return bool(spellings) and spellings <= TRUE | FALSE and not are_letter_codes
+    return bool(spellings) and spellings <= TRUTHS and not are_letter_codes
+
+
+def may_be_respelled(unseen: pa.Array) -> np.ndarray:
+    is_truth = values.is_among(pc.ascii_lower(unseen), TRUTHS)
+    return is_truth | values.matches(unseen, GROUPED_DIGITS) if values.holds_any(unseen, GROUPING_BYTES) else is_truth
 
 
 def respelled(unseen: pa.Array, vocabulary: pa.ChunkedArray) -> pa.Array:
     """Ids that the vocabulary lacks, as it might spell them: 1 as its `true`, and 1.250 as 1250."""
-    known = set(vocabulary[: len(TRUE | FALSE)].to_pylist())
+    known = set(vocabulary[: len(TRUTHS)].to_pylist())
     if is_boolean({text.lower() for text in known}):
         sides = {spelling: text for text in known for spelling in (TRUE if text.lower() in TRUE else FALSE)}
         return pa.array([sides.get(text.lower(), text) for text in unseen.to_pylist()], unseen.type)

@@ -51,20 +51,27 @@ def commonest_mark(column: Column) -> str:
 
 def split(column: Column, separators: list[str], verbatim: bool = False) -> tuple[pa.Array, np.ndarray]:
     """The ids in all the texts, in order, and for each the text that it came from."""
+    items, owners = split_as_written(column, separators, verbatim)
+    items = ids.as_ids(items)
+    is_filled = pc.binary_length(items).to_numpy() > 0
+    return items.filter(is_filled), owners[is_filled]
+
+
+def split_as_written(column: Column, separators: list[str], verbatim: bool) -> tuple[pa.Array, np.ndarray]:
+    """Some items may be empty, or padded."""
     texts = _unbracketed(column.texts, verbatim)
-    for separator in separators:
-        if values.holds_any(texts, separator.encode()):
-            texts = pc.replace_substring(texts, separator, LIST_SEPARATOR)
-    lists = pc.split_pattern(texts, LIST_SEPARATOR)
-    items = ids.as_ids(lists.flatten())
-    filled = pc.not_equal(items, "")
-    owners = pc.list_parent_indices(lists).filter(filled).to_numpy()
-    if (too_long := np.bincount(owners, minlength=len(texts)) > MAX_LENGTH).any():
+    marks = values.marks_in(texts, [*separators, LIST_SEPARATOR])
+    for other in marks[1:]:
+        texts = pc.replace_substring(texts, other, marks[0])
+    lists = pc.split_pattern(texts, marks[0] if marks else LIST_SEPARATOR)
+    offsets = lists.offsets.to_numpy()
+    lengths = offsets[1:] - offsets[:-1]
+    if (too_long := lengths > MAX_LENGTH).any():
         raise UserError(
             f"Column {column.name!r} has a list of more than {MAX_LENGTH:,} items, the limit: "
             f"{column.example(too_long)}. Shorten the lists or pass --ignore."
         )
-    return items.filter(filled), owners
+    return lists.values, np.arange(len(texts)).repeat(lengths)
 
 
 def vector_length(column: Column) -> int | None:

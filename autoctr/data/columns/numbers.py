@@ -17,6 +17,7 @@ PLAIN = r"^(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 GROUPED_BY_COMMAS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
 GROUPED_BY_POINTS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
 DECIMAL_COMMA = r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?$"
+UNAMBIGUOUS = r"^-?\d+(\.(\d\d?|\d\d\d\d+|\d\d\de0))?$"
 TWO_READINGS = r"^[-+]?[1-9]\d{{0,2}}[{}]\d{{3}}$"  # 1,250 or 1.250
 _EMPTY, _NULL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
 
@@ -63,6 +64,13 @@ def parse(texts: pa.Array, decimal_mark: DecimalMark | None = None) -> np.ndarra
     bare = pc.if_else(values.matches(bare, GROUPED_BY_COMMAS), pc.replace_substring(bare, ",", ""), bare)
     parsed = pc.if_else(values.matches(bare, PLAIN), bare, None).cast(pa.float64()).to_numpy(False)
     return np.where(values.matches(texts, "%"), parsed / 100, parsed)
+
+
+def parse_unambiguous(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers among the texts that every decimal mark reads alike, and which texts are neither those nor empty."""
+    is_number = pc.match_substring_regex(texts, UNAMBIGUOUS)
+    amounts = pc.if_else(is_number, texts, _NULL).cast(pa.float64()).to_numpy(False, writable=True)
+    return amounts, np.isnan(amounts) & (pc.binary_length(texts).to_numpy() > 0)
 
 
 def of(column: Column) -> np.ndarray:

@@ -34,6 +34,17 @@ def mention_rounded(column: Column) -> None:
         )
 
 
+def may_be_rounded(texts: pa.Array, n_rows: int) -> np.ndarray:
+    """Which texts are worth the closer look of `refuse_rounded`."""
+    if n_rows < MIN_IDS_FOR_FLOAT32 and not values.holds_any(texts, b".+"):
+        return np.zeros(len(texts), bool)
+    magnitudes = _plain_numbers(texts)
+    suspects = (magnitudes >= FLOAT32_EXACT) & (magnitudes < np.finfo(np.float32).max)
+    if suspects.any():
+        suspects[suspects] = _are_float32(magnitudes[suspects]) | values.matches(texts.filter(suspects), AS_FLOAT)
+    return suspects
+
+
 def refuse_rounded(column: Column, is_unseen: np.ndarray, vocabulary: pa.ChunkedArray) -> None:
     """Unseen ids that are known ones but for their last digits. Ids that were rounded in training too still match."""
     if not is_unseen.any():
@@ -72,11 +83,13 @@ def _plain_numbers(texts: pa.Array) -> np.ndarray:
 
 def _survive_float32(magnitudes: np.ndarray) -> bool:
     large = magnitudes[(magnitudes >= FLOAT32_EXACT) & (magnitudes < np.finfo(np.float32).max)][:SAMPLE_IDS]
-    if len(large) < MIN_IDS_FOR_FLOAT32:
-        return False
-    narrowed = large.astype(np.float32)
-    as_printed = narrowed.astype(str).astype(float)
-    return bool(((narrowed == large) | (as_printed == large)).all())
+    return len(large) >= MIN_IDS_FOR_FLOAT32 and bool(_are_float32(large).all())
+
+
+def _are_float32(magnitudes: np.ndarray) -> np.ndarray:
+    narrowed = magnitudes.astype(np.float32)
+    as_printed = pa.array(narrowed).cast(pa.string()).cast(pa.float64()).to_numpy()
+    return (narrowed == magnitudes) | (as_printed == magnitudes)
 
 
 def _has_six_digits(magnitudes: np.ndarray) -> bool:

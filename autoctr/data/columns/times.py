@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -77,8 +78,24 @@ def fits(column: Column, time_format: str) -> bool:
 
 
 def as_seconds(column: Column, time_format: str | None) -> np.ndarray:
-    """Another file may spell its times in another way. That is read too, unless it leaves day and month in doubt."""
+    """Each text's time. The array is shared, so it is read-only."""
     time_format = time_format or ISO
+    if time_format not in column.seconds:
+        seconds = _read(column, time_format)
+        seconds.flags.writeable = False
+        column.seconds[time_format] = seconds
+    return column.seconds[time_format]
+
+
+def from_unix(amounts: np.ndarray) -> np.ndarray:
+    """Seconds since 1970, from those or from milli-, micro- or nanoseconds."""
+    for _ in range(3):
+        amounts = np.where(amounts > LATEST, amounts / 1000, amounts)
+    return np.where((amounts >= 0) & (amounts <= LATEST), amounts, np.nan)
+
+
+def _read(column: Column, time_format: str) -> np.ndarray:
+    """Another file may spell its times in another way. That is read too, unless it leaves day and month in doubt."""
     seconds = _parse(column.texts, time_format)
     if time_format == UNIX:  # 20240301 is no second of 1970
         is_other = values.strays(column, np.where(seconds > EARLIEST, seconds, np.nan))
@@ -188,14 +205,22 @@ def _any_spelling(texts: pa.Array, day_first: bool) -> np.ndarray:
 
 def _parse(texts: pa.Array, time_format: str) -> np.ndarray:
     if time_format == UNIX:
-        seconds = numbers.parse(texts)
-        for _ in ("milliseconds", "microseconds", "nanoseconds"):
-            seconds[seconds > LATEST] /= 1000
-        return np.where((seconds >= 0) & (seconds <= LATEST), seconds, np.nan)
+        return from_unix(numbers.parse(texts))
     if time_format == SPREADSHEET:  # days since 1900, here those of 2000 to 2049
         days = numbers.parse(texts)
         return np.where((days >= 36_526) & (days < 54_789), np.rint((days - 25_569) * DAY), np.nan)
+    if time_format == ISO and (seconds := _by_arrow(texts)) is not None:
+        return seconds
     return _by_pandas(texts, time_format)
+
+
+def _by_arrow(texts: pa.Array) -> np.ndarray | None:
+    """Far quicker than pandas, but only if all texts are strict ISO dates, and all or none have a zone."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            texts[:1].cast(pa.timestamp("us", zone))  # Arrow is slow to fail, as it describes each failure
+            return texts.cast(pa.timestamp("us", zone)).to_numpy(zero_copy_only=False).view(np.int64) / 1e6
+    return None
 
 
 def _by_pandas(texts: pa.Array, time_format: str, day_first: bool = False) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What all readings of a column's distinct texts share: patterns, missing values and stray cells."""
 
 import logging
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -30,8 +31,17 @@ def _as_array(spellings: frozenset[str]) -> pa.Array:
 
 def holds_any(texts: pa.Array, marks: bytes) -> bool:
     """A scan of the raw bytes, far quicker than a regular expression over millions of ids. It may say yes in vain."""
-    raw = (texts.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
-    return any(mark in raw for mark in marks)
+    return any(map(_raw(texts).__contains__, marks))
+
+
+def marks_in(texts: pa.Array, marks: Sequence[str]) -> list[str]:
+    """Those that the texts may hold."""
+    raw = _raw(texts)
+    return [mark for mark in marks if mark.encode() in raw]
+
+
+def _raw(texts: pa.Array) -> bytes:
+    return bytes(texts.buffers()[2] or b"")
 
 
 def is_missing(texts: pa.Array) -> np.ndarray:

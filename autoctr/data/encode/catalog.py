@@ -8,8 +8,8 @@ from pydantic import Field
 
 from autoctr.config import FORMAT_VERSION, Config
 from autoctr.data.columns import times
-from autoctr.data.encode.categorical import FIRST_ID, Categorical, Multi
-from autoctr.data.encode.channels import Channels, Columns
+from autoctr.data.encode.categorical import Categorical, Multi
+from autoctr.data.encode.channels import FIRST_ID
 from autoctr.data.encode.clock import Clock
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.gaps import Gaps
@@ -78,15 +78,6 @@ class Catalog(Config):
         columns = tuple(before if isinstance(before, Datetime | Elapsed) else now for now, before in pairs)
         clock = self.clock and original.clock and self.clock.replace(time_format=original.clock.time_format)
         return self.replace(columns=columns, clock=clock)
-
-    def encode(self, columns: Columns, tables: Tables) -> Channels:
-        channels: Channels = {}
-        for encoder in self.columns:
-            channels |= encoder.encode(columns, tables)
-        moments = self.clock.encode(columns) if self.clock and self.fading_histories else {}
-        for statistic in self.statistics:
-            channels |= statistic.encode(channels | moments, tables)
-        return channels
 
     def narrowed_to(self, channels: Collection[str]) -> "Catalog":
         keys = {channel.partition(".")[0] for channel in channels}

@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from autoctr.data.columns import ids, lists, rounding, values
+from autoctr.data.columns import ids, lists, rounding
 from autoctr.data.columns.schema import ColumnSpec
-from autoctr.data.encode.channels import MISSING, PADDING, UNSEEN, Channels, Columns, Encoder
+from autoctr.data.encode import vocabularies
+from autoctr.data.encode.bundle import Bundle
+from autoctr.data.encode.channels import FIRST_ID, MISSING, PADDING, UNSEEN, Channels, Columns, Encoder
 from autoctr.data.encode.tables import Key, Tables
 from autoctr.data.read.column import Column
 
-FIRST_ID = 2
 MAX_VALUES = 2_000_000  # the rarer ones count as unseen
 MAX_IDS = 1 << 21  # with the values of later rows. That many fit in a part of a statistic's key.
 MAX_FOLDED_VALUES = 10_000  # beyond this they are hashes, in which case may matter
@@ -62,28 +63,31 @@ class Categorical(Encoder):
     def n_ids(self, min_count: int = 1) -> int:
         return FIRST_ID + sum(n_values for count, n_values in self.count_runs if count >= min_count)
 
-    def encode(self, columns: Columns, tables: Tables) -> Channels:
-        column = columns[self.column]
-        found = self._look_up(self._values(column), tables)
-        if not self.is_likelier_quantity:
-            rounding.refuse_rounded(column, found == UNSEEN, tables[self.key].column(0))
-        return {f"{self.key}.id": found.take(column.codes)}
+    @classmethod
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+        read = [columns[encoder.column] for encoder in encoders]
+        found = _checked_ids(encoders, read, tables)
+        return {
+            f"{encoder.key}.id": own.astype(encoder._id_type(tables)).take(column.codes)
+            for encoder, column, own in zip(encoders, read, found)
+        }
 
     def append_new_values(self, column: Column, tables: Tables) -> None:
         """They get ids of their own, for their histories. A network reads ids past `n_ids` as unseen."""
-        texts = self._values(column)
-        new = texts.filter(self._look_up(texts, tables) == UNSEEN)
+        new = self._unseen_values(column, tables)
         if len(new):
-            self._refuse_rounded(column, tables)
             known = tables[self.vocabulary]
             new = (pc.utf8_lower(new) if self.folds_case else new).unique()[: MAX_IDS - FIRST_ID - len(known)]
             tables[self.vocabulary] = pa.concat_tables([known, pa.table({"value": new}, schema=known.schema)])
 
+    def look_up(self, texts: pa.Array, tables: Tables) -> np.ndarray:
+        return vocabularies.look_up([self], Bundle([texts]), tables)
+
     def recount(self, found: np.ndarray, tables: Tables) -> tuple[CountRuns, np.ndarray]:
         """Count the `found` ids too, and sort the table again. Returns the new runs, and each id's new id."""
         counts = np.bincount(found - FIRST_ID, minlength=len(tables[self.key]))
-        old_counts, repeats = np.array(self.count_runs, np.int64).reshape(-1, 2).T
-        counts[: repeats.sum()] += old_counts.repeat(repeats)
+        old_counts = counts_in(self.count_runs)
+        counts[: len(old_counts)] += old_counts
         kept = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MAX_VALUES)]
         tables[self.key] = tables[self.key].take(kept)
         new_ids = np.full(FIRST_ID + len(counts), UNSEEN)
@@ -91,27 +95,13 @@ class Categorical(Encoder):
         new_ids[FIRST_ID + kept] = FIRST_ID + np.arange(len(kept))
         return _runs(counts[kept]), new_ids
 
-    def _values(self, column: Column) -> pa.Array:
-        return ids.as_ids(column.texts)
+    def _unseen_values(self, column: Column, tables: Tables) -> pa.Array:
+        (found,) = _checked_ids([self], [column], tables)
+        return ids.as_ids(column.texts.filter(found == UNSEEN))
 
-    def _refuse_rounded(self, column: Column, tables: Tables) -> None:
-        """Before a rounded id can pass for a new one."""
-        self.encode({self.column: column}, tables)
-
-    def _look_up(self, texts: pa.Array, tables: Tables) -> np.ndarray:
-        """A text that training saw is that value. Any other may still be a null, or a known value spelled otherwise."""
-        texts = pc.utf8_lower(texts) if self.folds_case else texts
-        rows = tables.find(self.vocabulary, texts)
-        found = np.where(rows < 0, UNSEEN, rows + FIRST_ID)
-        if len(unknown := np.flatnonzero(rows < 0)):
-            unknown_texts = texts.take(unknown)
-            respelled = ids.respelled(unknown_texts, tables[self.vocabulary].column(0))
-            if not respelled.equals(unknown_texts):
-                rows = tables.find(self.vocabulary, respelled)
-                found[unknown] = np.where(rows < 0, UNSEEN, rows + FIRST_ID)
-            found[unknown[values.is_missing(unknown_texts)]] = MISSING
+    def _id_type(self, tables: Tables) -> type[np.signedinteger]:
         n_ids = FIRST_ID + len(tables[self.vocabulary])
-        return found.astype(np.int8 if n_ids < 2**7 else np.int16 if n_ids < 2**15 else np.int32)
+        return np.int8 if n_ids < 2**7 else np.int16 if n_ids < 2**15 else np.int32
 
 
 class Multi(Categorical):
@@ -148,24 +138,55 @@ class Multi(Categorical):
     def vocabulary(self) -> str:
         return self.shares or self.key
 
-    def encode(self, columns: Columns, tables: Tables) -> Channels:
-        column = columns[self.column]
-        items, owners = lists.split(column, [self.separator, *self.other_separators], self.verbatim)
-        distinct = items.dictionary_encode()
-        found = self._look_up(distinct.dictionary, tables).take(distinct.indices.to_numpy())
+    @classmethod
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+        read = [columns[encoder.column] for encoder in encoders]
+        items, owners = zip(*(encoder._split(column) for encoder, column in zip(encoders, read)))
+        distinct = [own.dictionary_encode() for own in items]
+        bundle = Bundle([own.dictionary for own in distinct])
+        found = vocabularies.look_up(encoders, bundle, tables)
+        channels = {}
+        for place, (encoder, column) in enumerate(zip(encoders, read)):
+            own = found[bundle.spans[place]].astype(encoder._id_type(tables)).take(distinct[place].indices.to_numpy())
+            padded = encoder._padded(own, owners[place], len(column.texts))
+            channels[f"{encoder.key}.id"] = padded.take(column.codes, axis=0)
+        return channels
+
+    def _padded(self, found: np.ndarray, owners: np.ndarray, n_lists: int) -> np.ndarray:
         found, owners = found[found != MISSING], owners[found != MISSING]
-        lengths = np.bincount(owners, minlength=len(column.texts))
+        lengths = np.bincount(owners, minlength=n_lists)
         slots = np.arange(len(found)) - (lengths.cumsum() - np.minimum(lengths, self.width))[owners]
-        padded = np.full((len(column.texts), self.width), PADDING, found.dtype)
+        padded = np.full((n_lists, self.width), PADDING, found.dtype)
         padded[:, 0] = MISSING
         padded[owners[slots >= 0], slots[slots >= 0]] = found[slots >= 0]
-        return {f"{self.key}.id": padded.take(column.codes, axis=0)}
+        return padded
 
-    def _values(self, column: Column) -> pa.Array:
-        return lists.split(column, [self.separator, *self.other_separators], self.verbatim)[0].unique()
+    def _unseen_values(self, column: Column, tables: Tables) -> pa.Array:
+        items = self._split(column)[0].unique()
+        return ids.as_ids(items.filter(self.look_up(items, tables) == UNSEEN))
 
-    def _refuse_rounded(self, column: Column, tables: Tables) -> None:
-        """Lists are text, so nothing rounds their items."""
+    def _split(self, column: Column) -> tuple[pa.Array, np.ndarray]:
+        return lists.split_as_written(column, [self.separator, *self.other_separators], self.verbatim)
+
+
+def counts_in(runs: CountRuns) -> np.ndarray:
+    """Each value's count, in the order of the ids."""
+    counts, repeats = np.array(runs, np.int64).reshape(-1, 2).T
+    return counts.repeat(repeats)
+
+
+def _checked_ids(encoders: Sequence[Categorical], columns: Sequence[Column], tables: Tables) -> list[np.ndarray]:
+    """For each column, the ids of its texts. A known id that was rounded must not pass for an unseen one."""
+    bundle = Bundle([column.texts for column in columns])
+    found = vocabularies.look_up(encoders, bundle, tables)
+    unseen = np.flatnonzero(found == UNSEEN)
+    if len(unseen):
+        suspects = unseen[rounding.may_be_rounded(bundle.texts.take(unseen), len(columns[0]))]
+        for place in set(bundle.owners[suspects].tolist()):
+            if not encoders[place].is_likelier_quantity:
+                is_unseen = found[bundle.spans[place]] == UNSEEN
+                rounding.refuse_rounded(columns[place], is_unseen, tables[encoders[place].key].column(0))
+    return [found[span] for span in bundle.spans]
 
 
 def _items(column: Column, spec: ColumnSpec) -> tuple[pa.Array, np.ndarray, np.ndarray]:

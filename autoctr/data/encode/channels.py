@@ -1,6 +1,7 @@
 """What all encoders share. Each turns a column into named arrays of small integers, its channels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from autoctr.config import Config
 from autoctr.data.encode.tables import Key, Tables
 from autoctr.data.read.column import Column
 
-MISSING, UNSEEN, PADDING = 0, 1, -1
+MISSING, UNSEEN, FIRST_ID, PADDING = 0, 1, 2, -1
 
 Channels = dict[str, np.ndarray]
 Columns = Mapping[str, Column]
@@ -25,4 +26,9 @@ class Encoder(Config):
         return [self.column]
 
     def encode(self, columns: Columns, tables: Tables) -> Channels:
+        return self.encode_all([self], columns, tables)
+
+    @classmethod
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+        """The channels of several encoders of this kind, which share the cost of each call."""
         raise NotImplementedError

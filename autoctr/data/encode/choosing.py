@@ -6,8 +6,8 @@ import numpy as np
 
 from autoctr.data.columns.schema import Schema
 from autoctr.data.encode import combinations, history_keys
-from autoctr.data.encode.categorical import FIRST_ID, Categorical, Multi
-from autoctr.data.encode.channels import Channels
+from autoctr.data.encode.categorical import Categorical, Multi
+from autoctr.data.encode.channels import FIRST_ID, Channels
 from autoctr.data.encode.clock import Timeline
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.history import History

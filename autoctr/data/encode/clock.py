@@ -58,17 +58,19 @@ class Clock(Config):
         return np.minimum(times, end)
 
     def times(self, columns: Columns) -> np.ndarray:
+        return self.filled(event_time.read(columns[self.column], self.time_format))
+
+    def filled(self, times: np.ndarray) -> np.ndarray:
         """A row with no time counts as happening at `until`."""
-        times = event_time.read(columns[self.column], self.time_format)
         return np.where(np.isfinite(times), times, self.until)
 
     def encode(self, columns: Columns) -> Channels:
         times = self.times(columns)
-        return {TIME: times, CUTOFF: self._cutoffs(times)}
+        return {TIME: times, CUTOFF: self.cutoffs(times)}
 
     def later(self, times: np.ndarray, outcomes: Outcomes) -> Timeline:
         """Rows that come after those that were counted."""
-        return _timeline(times, self._cutoffs(times), outcomes)
+        return _timeline(times, self.cutoffs(times), outcomes)
 
     def training(self, times: np.ndarray, outcomes: Outcomes) -> Timeline:
         """Rows from the log's start on, each as long after its cutoff as later rows will be."""
@@ -81,9 +83,9 @@ class Clock(Config):
     def describe(self, time: float) -> str:
         return event_time.describe(time, self.time_format)
 
-    def _cutoffs(self, times: np.ndarray) -> np.ndarray:
+    def cutoffs(self, times: np.ndarray) -> np.ndarray:
         if not self.refresh:
-            return np.full(len(times), self.until)
+            return np.full_like(times, self.until)
         return np.maximum(times // self.refresh * self.refresh, self.until)
 
 

@@ -1,7 +1,8 @@
 """How much of each column the model can't use, as it is missing or unseen, and whether that has changed."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -45,19 +46,26 @@ class Tally:
     """Counts each column's gaps, by its first encoder."""
 
     def __init__(self, encoders: Sequence[ColumnEncoder]) -> None:
-        self._encoders = {encoder.column: encoder for encoder in reversed(encoders)}
+        firsts = {encoder.column: encoder for encoder in reversed(encoders)}
+        self._n_ids = {column: own.n_ids() for column, own in firsts.items() if isinstance(own, Categorical)}
+        self._channels = {name: f"{own.key}.{'id' if name in self._n_ids else 'bin'}" for name, own in firsts.items()}
         self.gaps = {encoder.column: Gaps() for encoder in encoders}
 
+    def anew(self, without: Collection[str] = ()) -> "Tally":
+        """An empty one, which is quicker to come by than from the encoders."""
+        other = copy.copy(self)
+        other.gaps = {column: Gaps() for column in self.gaps if column not in without}
+        return other
+
     def add(self, channels: Channels) -> None:
-        for column, encoder in self._encoders.items():
-            has_ids = isinstance(encoder, Categorical)
-            codes, gaps = channels[f"{encoder.key}.{'id' if has_ids else 'bin'}"], self.gaps[column]
+        for column, gaps in self.gaps.items():
+            codes = channels[self._channels[column]]
             n_missing = int(np.count_nonzero(codes == MISSING))
             gaps.rows += len(codes)
             gaps.missing += n_missing
-            if isinstance(encoder, Categorical):
+            if column in self._n_ids:
                 gaps.values += int(np.count_nonzero(codes != PADDING)) - n_missing
-                gaps.unseen += int(np.count_nonzero(_is_unseen(codes, encoder)))
+                gaps.unseen += int(np.count_nonzero(_is_unseen(codes, self._n_ids[column])))
 
     def shifts_from(self, held_out: dict[str, Gaps]) -> list[Shift]:
         """Fewer missing values count too, as they may have become zeros. Fewer unseen ones do no harm."""
@@ -77,22 +85,24 @@ def has_new_id(encoders: Sequence[ColumnEncoder], channels: Channels) -> np.ndar
     found = np.zeros(len(next(iter(channels.values()))), bool)
     for encoder in encoders:
         if type(encoder) is Categorical and not encoder.is_likelier_quantity:
-            found |= _is_unseen(channels[f"{encoder.key}.id"], encoder)
+            found |= _is_unseen(channels[f"{encoder.key}.id"], encoder.n_ids())
     return found
 
 
-def _is_unseen(codes: np.ndarray, encoder: Categorical) -> np.ndarray:
-    return (codes == UNSEEN) | (codes >= encoder.n_ids())
+def _is_unseen(codes: np.ndarray, n_ids: int) -> np.ndarray:
+    return (codes == UNSEEN) | (codes >= n_ids)
 
 
 def _differ(count: int, total: int, other_count: int, other_total: int) -> bool:
     if not total or not other_total:
         return False
     change = abs(count / total - other_count / other_total)
+    if change < MIN_CHANGE:
+        return False
     pooled = (count + other_count) / (total + other_total)
     standard_error = math.sqrt(pooled * (1 - pooled) * (1 / total + 1 / other_total))
     log_odds, other_log_odds = (
         math.log((k + 0.5) / (n - k + 0.5)) for k, n in ((count, total), (other_count, other_total))
     )
-    is_large = change >= MIN_CHANGE and abs(log_odds - other_log_odds) >= math.log(MIN_ODDS_RATIO)
+    is_large = abs(log_odds - other_log_odds) >= math.log(MIN_ODDS_RATIO)
     return is_large and change >= MIN_STANDARD_ERRORS * standard_error

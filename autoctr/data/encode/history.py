@@ -8,10 +8,9 @@ import pyarrow as pa
 
 from autoctr.data.encode import ledger
 from autoctr.data.encode.channels import UNSEEN, Channels
-from autoctr.data.encode.clock import CUTOFF, TIME, Timeline
+from autoctr.data.encode.clock import Timeline
 from autoctr.data.encode.ledger import FIRST, LAST, NO_KEY, Ledger
 from autoctr.data.encode.statistics import KEY_BITS, Keyed, count_and_rate
-from autoctr.data.encode.tables import Tables
 
 N_SCALES = 4
 AGE_UNIT = 8  # a doubling in an age's channel
@@ -30,10 +29,9 @@ class History(Keyed):
     prior: float  # the training rows' click rate
     scales: tuple[float, ...] = ()  # in the event time's unit
 
-    def encode(self, channels: Channels, tables: Tables) -> Channels:
-        rows = tables.find(self.key, pa.array(self.keys(channels))).clip(0)
-        summaries = ledger.summaries_in(tables[self.key])[rows]
-        return self._channels(summaries, channels.get(TIME), channels.get(CUTOFF))
+    def entries(self, table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """The keys and their summaries. The empty entry of NO_KEY comes first."""
+        return table["key"].to_numpy(), ledger.summaries_in(table)
 
     def replay(self, channels: Channels, timeline: Timeline, past: Ledger) -> Channels:
         """The channels of labelled rows, which are added to `past` period by period."""
@@ -44,11 +42,11 @@ class History(Keyed):
 
         replayed: Channels = {}
         for block, summaries in past.replay(keys_of, events):
-            for name, codes in self._channels(summaries, events.times[block], events.cutoffs[block]).items():
+            for name, codes in self.codes(summaries, events.times[block], events.cutoffs[block]).items():
                 if name not in replayed:
                     replayed[name] = np.empty(len(events), codes.dtype)
                 replayed[name][timeline.rows[block]] = codes
-        return replayed
+        return {f"{self.key}.{name}": codes for name, codes in replayed.items()}
 
     def keys(self, channels: Channels) -> np.ndarray:
         """Unseen ids have no past in common."""
@@ -70,20 +68,21 @@ class History(Keyed):
             keys |= codes << (place * KEY_BITS)
         return table.set_column(0, "key", pa.array(np.r_[NO_KEY, keys])).filter(np.r_[True, is_kept])
 
-    def _channels(self, summaries: np.ndarray, times: np.ndarray | None, cutoffs: np.ndarray | None) -> Channels:
-        codes = dict(zip(("count", "rate"), count_and_rate(summaries[:, ledger.SUMS][:, :2], self.prior)))
-        if self.scales:
-            assert times is not None and cutoffs is not None
-            is_new = np.isinf(summaries[:, LAST])
-            sums = ledger.faded(summaries, np.where(is_new, 0, cutoffs), self.scales)
-            for index in range(len(self.scales)):
-                codes[f"count{index}"], codes[f"rate{index}"] = count_and_rate(
-                    sums[:, 2 * index : 2 * index + 2], self.prior
-                )
-            for name, column in (("first", FIRST), ("last", LAST)):
-                codes[name] = self._age_codes(times - np.where(is_new, cutoffs, summaries[:, column]))
-        return {f"{self.key}.{name}": own for name, own in codes.items()}
+    def codes(self, entries: np.ndarray, times: np.ndarray | None, cutoffs: np.ndarray | None) -> Channels:
+        """From summaries [..., rows, summary]. All is in float64, so that ONNX Runtime rounds to the same codes."""
+        count, rate = count_and_rate(entries[..., ledger.NEGATIVES], entries[..., ledger.POSITIVES], self.prior)
+        codes = {"count": count, "rate": rate}
+        if not self.scales:
+            return codes
+        assert times is not None and cutoffs is not None
+        is_new = entries[..., LAST] == -np.inf
+        first, last = (np.where(is_new, cutoffs, entries[..., place]) for place in (FIRST, LAST))
+        sums = ledger.faded(entries, np.where(is_new, 0, cutoffs) - entries[..., LAST], self.scales)
+        counts, rates = count_and_rate(*sums, self.prior)
+        for index in range(len(self.scales)):
+            codes |= {f"count{index}": counts[..., index], f"rate{index}": rates[..., index]}
+        return codes | {"first": self._age_codes(times - first), "last": self._age_codes(times - last)}
 
     def _age_codes(self, ages: np.ndarray) -> np.ndarray:
-        steps = ages.clip(0, MAX_AGE * self.scales[-1]) * (AGE_STEPS / self.scales[0])
-        return np.rint(AGE_UNIT * np.log2(1 + steps.astype(np.float32))).clip(max=255).astype(np.uint8)
+        steps = np.clip(ages, 0, MAX_AGE * self.scales[-1]) * (AGE_STEPS / self.scales[0])
+        return np.minimum(np.rint(AGE_UNIT * np.log2(1 + steps)), 255).astype(np.uint8)

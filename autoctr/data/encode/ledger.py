@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-FIRST, LAST = 0, 1
-SUMS, FADING_SUMS = slice(2, None), slice(4, None)
+FIRST, LAST, NEGATIVES, POSITIVES = range(4)
+FADING_NEGATIVES, FADING_POSITIVES = slice(4, None, 2), slice(5, None, 2)
 NO_KEY = -1  # of rows that have no past, and leave none
 MAX_KEYS = 2_000_000  # past this, those that were seen longest ago are forgotten
 BLOCK_ROWS = 1_000_000  # bounds the memory
@@ -105,9 +105,8 @@ class Ledger:
         np.minimum(old[:, FIRST], new[:, FIRST], out=merged[:, FIRST])
         np.maximum(old[:, LAST], new[:, LAST], out=merged[:, LAST])
         if self._scales:
-            merged[:, FADING_SUMS] = faded(old, merged[:, LAST], self._scales) + faded(
-                new, merged[:, LAST], self._scales
-            )
+            old_sums, new_sums = (faded(own, merged[:, LAST] - own[:, LAST], self._scales) for own in (old, new))
+            merged[:, FADING_NEGATIVES], merged[:, FADING_POSITIVES] = map(np.add, old_sums, new_sums)
         return merged
 
     def _find(self, keys: np.ndarray) -> np.ndarray:
@@ -139,10 +138,10 @@ def summaries_in(table: pa.Table) -> np.ndarray:
     return table["summary"].chunk(0).flatten().to_numpy().reshape(len(table), -1)
 
 
-def faded(summaries: np.ndarray, until: np.ndarray, scales: Sequence[float]) -> np.ndarray:
-    """The fading sums, which are kept as of their key's last row, as of a later time."""
-    ages = until - summaries[:, LAST]
-    return summaries[:, FADING_SUMS] * np.exp(ages[:, None] / np.negative(scales)).repeat(2, axis=1)
+def faded(summaries: np.ndarray, ages: np.ndarray, scales: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
+    """The negatives and positives at each scale. They are kept as of their key's last row, which is `ages` ago."""
+    fading = np.exp(ages[..., None] / np.negative(scales))
+    return summaries[..., FADING_NEGATIVES] * fading, summaries[..., FADING_POSITIVES] * fading
 
 
 def _spans(period_bounds: np.ndarray) -> Iterator[slice]:

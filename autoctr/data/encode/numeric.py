@@ -1,12 +1,16 @@
 """Encoders of quantities: numbers, times, the time between two dates, and lists of numbers."""
 
+from array import array
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Literal, Self
 
 import numpy as np
 
 from autoctr.data.columns import lists, numbers, times, values
 from autoctr.data.columns.schema import ColumnSpec
+from autoctr.data.encode.bundle import Bundle
 from autoctr.data.encode.channels import MISSING, Channels, Columns, Encoder
 from autoctr.data.encode.tables import Tables
 from autoctr.data.read.column import Column
@@ -15,6 +19,7 @@ from autoctr.errors import UserError
 MAX_BINS = 254
 VALUE_UNIT = 4096  # one standard deviation in a `value` channel
 MAX_VECTOR_LENGTH = 2048
+WEEKDAY_OF_1970 = 3  # its first day was a Thursday
 
 
 class Scaled(Encoder):
@@ -30,13 +35,10 @@ class Scaled(Encoder):
     def n_bins(self) -> int:
         return len(self.edges) + 1
 
-    def _quantise(self, amounts: np.ndarray, codes: np.ndarray) -> Channels:
-        bins = np.where(np.isnan(amounts), MISSING, 1 + np.searchsorted(self.edges, amounts, side="right"))
-        standard = (_signed_log(amounts.clip(self.low, self.high)) - self.mean) / self.deviation
-        return {
-            f"{self.key}.bin": bins.astype(np.uint8).take(codes),
-            f"{self.key}.value": _fixed_point(standard).take(codes),
-        }
+    @cached_property
+    def packed_edges(self) -> array:
+        """NumPy reads this without a copy, and unlike its own arrays it lets two encoders be compared."""
+        return array("d", self.edges)
 
 
 class Numeric(Scaled):
@@ -58,8 +60,16 @@ class Numeric(Scaled):
             **_fit_scale(amounts, column.counts()),
         )
 
-    def encode(self, columns: Columns, tables: Tables) -> Channels:
-        column = columns[self.column]
+    @classmethod
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+        read = [columns[encoder.column] for encoder in encoders]
+        bundle = Bundle([column.texts for column in read])
+        amounts, needs_care = numbers.parse_unambiguous(bundle.texts)
+        for place in sorted(set(bundle.owners[needs_care].tolist())):
+            amounts[bundle.spans[place]] = encoders[place]._amounts(read[place])
+        return _quantised(encoders, [amounts[span] for span in bundle.spans], [column.codes for column in read])
+
+    def _amounts(self, column: Column) -> np.ndarray:
         amounts = numbers.parse(column.texts, self.decimal_mark)
         if self.decimal_mark is None:
             amounts = self._resolved(column, amounts)
@@ -67,7 +77,7 @@ class Numeric(Scaled):
             values.mention_strays(column, amounts, "a number")
         if self._n_decimals:
             numbers.mention_other_mark(column, self.decimal_mark)
-        return self._quantise(amounts, column.codes)
+        return amounts
 
     @cached_property
     def _n_decimals(self) -> int:
@@ -108,15 +118,15 @@ class Datetime(Scaled):
         scale = _fit_scale(seconds, column.counts())
         return cls(key=key, column=column.name, time_format=spec.time_format, has_trend=has_trend, **scale)
 
-    def encode(self, columns: Columns, tables: Tables) -> Channels:
-        column = columns[self.column]
-        seconds = times.as_seconds(column, self.time_format)
-        values.mention_strays(column, seconds, "a time")
-        cycles = {"hour": seconds // times.HOUR % 24, "weekday": (seconds // times.DAY + 3) % 7}
-        return self._quantise(seconds, column.codes) | {
-            f"{self.key}.{name}": np.nan_to_num(cycle + 1).astype(np.uint8).take(column.codes)
-            for name, cycle in cycles.items()
-        }
+    @classmethod
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+        read = [columns[encoder.column] for encoder in encoders]
+        seconds = [times.as_seconds(column, encoder.time_format) for encoder, column in zip(encoders, read)]
+        channels = _quantised(encoders, seconds, [column.codes for column in read])
+        for encoder, column, own in zip(encoders, read, seconds):
+            values.mention_strays(column, own, "a time")
+            channels |= {f"{encoder.key}.{name}": codes.take(column.codes) for name, codes in cycles(own).items()}
+        return channels
 
 
 class Elapsed(Scaled):
@@ -143,10 +153,13 @@ class Elapsed(Scaled):
             **_fit_scale(seconds, np.ones(len(seconds))),
         )
 
-    def encode(self, columns: Columns, tables: Tables) -> Channels:
-        now = _by_row(columns[self.event_column], self.event_format)
-        seconds = now - _by_row(columns[self.column], self.time_format)
-        return self._quantise(seconds, np.arange(len(seconds)))
+    @classmethod
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+        seconds = [
+            _by_row(columns[own.event_column], own.event_format) - _by_row(columns[own.column], own.time_format)
+            for own in encoders
+        ]
+        return _quantised(encoders, seconds, [np.arange(len(own)) for own in seconds])
 
 
 class Vector(Encoder):
@@ -177,13 +190,55 @@ class Vector(Encoder):
     def value_channels(self) -> list[str]:
         return [f"{self.key}.value{index}" for index in range(len(self.means))]
 
-    def encode(self, columns: Columns, tables: Tables) -> Channels:
-        column = columns[self.column]
+    @classmethod
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+        channels: Channels = {}
+        for encoder in encoders:
+            channels |= encoder._channels(columns[encoder.column])
+        return channels
+
+    def values(self, vectors: np.ndarray) -> np.ndarray:
+        return _fixed_point((vectors - np.array(self.means)) / np.array(self.deviations))
+
+    def _channels(self, column: Column) -> Channels:
         vectors = lists.as_vectors(column.texts, len(self.means))
         values.mention_strays(column, _presence(column, vectors), f"a list of {len(self.means)} numbers")
-        standard = _fixed_point((vectors - self.means) / self.deviations)
-        channels = {name: element.take(column.codes) for name, element in zip(self.value_channels, standard.T)}
+        channels = dict(zip(self.value_channels, self.values(vectors).T.take(column.codes, axis=1)))
         return channels | {f"{self.key}.bin": np.isfinite(vectors).any(1).astype(np.uint8).take(column.codes)}
+
+
+def scales(encoders: Sequence[Scaled]) -> np.ndarray:
+    """[4, encoders]: the arguments of `standardised`."""
+    return np.array([(own.low, own.high, own.mean, own.deviation) for own in encoders]).T
+
+
+def standardised(amounts: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    low, high, mean, deviation = scale
+    return _fixed_point((_signed_log(np.clip(amounts, low, high)) - mean) / deviation)
+
+
+def bins(amounts: np.ndarray, n_edges_at_or_below: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(amounts), MISSING, 1 + n_edges_at_or_below).astype(np.uint8)
+
+
+def cycles(seconds: np.ndarray) -> Channels:
+    places = {"hour": seconds // times.HOUR % 24, "weekday": (seconds // times.DAY + WEEKDAY_OF_1970) % 7}
+    return {name: np.where(np.isnan(seconds), MISSING, 1 + own).astype(np.uint8) for name, own in places.items()}
+
+
+def _quantised(encoders: Sequence[Scaled], amounts: Sequence[np.ndarray], codes: Sequence[np.ndarray]) -> Channels:
+    """Each encoder comes with its distinct amounts, and the place among them of each row's."""
+    sizes = [len(own) for own in amounts]
+    joined = np.concatenate(amounts)
+    n_edges = [np.frombuffer(own.packed_edges).searchsorted(x, "right") for own, x in zip(encoders, amounts)]
+    all_bins = bins(joined, np.concatenate(n_edges))
+    scale = scales(encoders)
+    all_values = standardised(joined, scale if len(encoders) == 1 else scale.repeat(sizes, axis=1))
+    channels = {}
+    for encoder, start, own in zip(encoders, accumulate(sizes, initial=0), codes):
+        channels[f"{encoder.key}.bin"] = all_bins[start:].take(own)
+        channels[f"{encoder.key}.value"] = all_values[start:].take(own)
+    return channels
 
 
 def _by_row(column: Column, time_format: str | None) -> np.ndarray:
@@ -213,7 +268,8 @@ def _fit_scale(amounts: np.ndarray, counts: np.ndarray) -> dict:
 
 
 def _fixed_point(standard: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(np.rint(standard * VALUE_UNIT)).clip(-32767, 32767).astype(np.int16)
+    units = np.clip(np.rint(standard * VALUE_UNIT), -32767, 32767)
+    return np.where(np.isnan(standard), MISSING, units).astype(np.int16)
 
 
 def _signed_log(amounts: np.ndarray) -> np.ndarray:

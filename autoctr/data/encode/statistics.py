@@ -3,6 +3,7 @@
 A training row's statistics never include its own label: they come from the other folds. Timed logs have `history`.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, Self
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 
 from autoctr.config import Config
 from autoctr.data.encode.channels import Channels
+from autoctr.data.encode.ledger import NO_KEY
 from autoctr.data.encode.tables import Key, Tables
 
 N_FOLDS = 10
@@ -32,11 +34,14 @@ class Part(Config):
     def is_id(self) -> bool:
         return self.channel.endswith(".id")
 
-    def codes(self, channels: Channels, rows: slice = slice(None)) -> np.ndarray:
+    def channel_of(self, channels: Channels) -> np.ndarray:
         """A list stands in by its first item."""
-        channel = channels[self.channel][rows]
-        codes = (channel if channel.ndim == 1 else channel[:, 0]).astype(np.int64)
-        return codes if self.step == 1 else (codes + self.step - 1) // self.step
+        channel = channels[self.channel]
+        return channel if channel.ndim == 1 else channel[:, 0]
+
+    def codes(self, channels: Channels, rows: slice = slice(None)) -> np.ndarray:
+        codes = self.channel_of(channels)[rows].astype(np.int64)
+        return codes if self.step == 1 else coarsened(codes, self.step)
 
 
 @dataclass(frozen=True)
@@ -73,11 +78,7 @@ class Keyed(Config):
     is_weak: bool = False  # see `Combination`
 
     def keys(self, channels: Channels) -> np.ndarray:
-        keys = self.parts[0].codes(channels)
-        for part in self.parts[1:]:
-            keys <<= KEY_BITS
-            keys |= part.codes(channels)
-        return keys
+        return packed(part.codes(channels) for part in self.parts)
 
 
 class Statistic(Keyed):
@@ -107,27 +108,48 @@ class Statistic(Keyed):
         for rows in folds.rows:
             counts[rows], rates[rows] = _codes(total - tally(rows), slots[rows], prior)
         counts[n_train:], rates[n_train:] = _codes(total, slots[n_train:], prior)
-        count, rate = count_and_rate(total[:-1], prior)
+        count, rate = _tallied(total[:-1], prior)
         tables[self.key] = pa.table({"key": known, "count": count, "rate": rate})
         return {f"{self.key}.count": counts, f"{self.key}.rate": rates}
 
-    def encode(self, channels: Channels, tables: Tables) -> Channels:
-        rows = tables.find(self.key, pa.array(self.keys(channels)))
-        table = tables[self.key]
-        return {f"{self.key}.{name}": table[name].to_numpy().take(rows) * (rows >= 0) for name in ("count", "rate")}
+    def entries(self, table: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """The keys, and [keys, 2]: their codes. The empty entry of NO_KEY comes first."""
+        codes = np.stack([table["count"].to_numpy(), table["rate"].to_numpy()], axis=1, dtype=np.int16)
+        return np.r_[NO_KEY, table["key"].to_numpy()], np.pad(codes, [(1, 0), (0, 0)])
+
+    def codes(self, entries: np.ndarray, times: np.ndarray | None, cutoffs: np.ndarray | None) -> Channels:
+        return {"count": entries[..., 0], "rate": entries[..., 1]}
 
 
-def count_and_rate(tallies: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
-    """The codes of [n, 2] negatives and positives."""
-    negatives, positives = tallies.astype(np.float32).T
+def coarsened(codes: np.ndarray, step: int | np.ndarray) -> np.ndarray:
+    """ceil(codes / step)"""
+    return (codes + (step - 1)) // step
+
+
+def packed(codes_of_parts: Iterable[np.ndarray]) -> np.ndarray:
+    """One key for each row. The first part's array is overwritten."""
+    parts = iter(codes_of_parts)
+    keys = next(parts)
+    for codes in parts:
+        keys *= 1 << KEY_BITS
+        keys += codes
+    return keys
+
+
+def count_and_rate(negatives: np.ndarray, positives: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
     strength = 0.5 / min(prior, 1 - prior)  # the prior weighs as much as half a row of the rarer class
     logit = np.log((1 + positives / (strength * prior)) / (1 + negatives / (strength * (1 - prior))))
-    count = np.rint(COUNT_UNIT * np.log2(1 + negatives + positives)).clip(max=255).astype(np.uint8)
-    return count, np.rint(RATE_UNIT * logit).clip(-127, 127).astype(np.int8)
+    count = np.minimum(np.rint(COUNT_UNIT * np.log2(1 + negatives + positives)), 255).astype(np.uint8)
+    return count, np.clip(np.rint(RATE_UNIT * logit), -127, 127).astype(np.int8)
+
+
+def _tallied(tallies: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
+    negatives, positives = tallies.astype(np.float32).T
+    return count_and_rate(negatives, positives, prior)
 
 
 def _codes(tallies: np.ndarray, slots: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
     if len(slots) <= len(tallies):
-        return count_and_rate(tallies.take(slots, axis=0), prior)
-    count, rate = count_and_rate(tallies, prior)  # each key once
+        return _tallied(tallies.take(slots, axis=0), prior)
+    count, rate = _tallied(tallies, prior)  # each key once
     return count.take(slots), rate.take(slots)

@@ -1,11 +1,11 @@
-"""The encoders' look-up tables: one Parquet file each, searched by its first column."""
+"""The encoders' look-up tables: one Parquet file each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import count, pairwise, repeat
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
@@ -14,12 +14,15 @@ from pydantic import Field
 from autoctr.errors import Damaged
 
 Key = Annotated[str, Field(pattern=r"^[a-z]\d+$")]  # names an encoder's channels and its table's file
+# Arrow hashes a whole table on every call. With fewer texts than these, a dict that is kept is quicker.
+FEW_TEXTS = 200  # for each table
+TEXTS_HASHED_PER_LOOK_UP = 4
 
 
 class Tables:
     def __init__(self) -> None:
         self._tables: dict[str, pa.Table] = {}
-        self._indexes: dict[str, pd.Index] = {}
+        self._indexes: dict[str, dict[str, int]] = {}
 
     def __getitem__(self, key: str) -> pa.Table:
         return self._tables[key]
@@ -37,17 +40,25 @@ class Tables:
         other._tables, other._indexes = dict(self._tables), dict(self._indexes)
         return other
 
-    def find(self, key: str, wanted: pa.Array) -> np.ndarray:
-        """The row of each wanted value, or -1."""
+    def find(self, keys: Sequence[str], owners: np.ndarray, texts: pa.Array) -> np.ndarray:
+        """The row of each text in the table `keys[owner]`, or -1. The owners are in order."""
+        if len(texts) <= FEW_TEXTS * len(keys):
+            indexes = {owner: self._index(keys[owner]) for owner in set(owners.tolist())}
+            rows = [indexes[owner].get(text, -1) for owner, text in zip(owners.tolist(), texts.to_pylist())]
+            return np.array(rows, np.int32)
+        bounds = pairwise(owners.searchsorted(np.arange(len(keys) + 1, dtype=owners.dtype)))
+        return np.concatenate([self._find_many(key, texts[start:stop]) for key, (start, stop) in zip(keys, bounds)])
+
+    def _find_many(self, key: str, texts: pa.Array) -> np.ndarray:
         known = self[key].column(0)
-        if len(known) <= max(4 * len(wanted), 500):
-            return pc.index_in(wanted, known).fill_null(-1).to_numpy()
-        # Arrow hashes the whole table on every call, which a small batch can't repay.
+        if len(known) <= TEXTS_HASHED_PER_LOOK_UP * len(texts):
+            return pc.index_in(texts, known).fill_null(-1).to_numpy()
+        return np.fromiter(map(self._index(key).get, texts.to_pylist(), repeat(-1)), np.int32, len(texts))
+
+    def _index(self, key: str) -> dict[str, int]:
         if key not in self._indexes:
-            index = _index(known)
-            index.get_indexer(index[:1])  # builds its hash table, which two threads must not do at once
-            self._indexes[key] = index
-        return self._indexes[key].get_indexer(_index(wanted))
+            self._indexes[key] = dict(zip(self[key].column(0).to_pylist(), count()))
+        return self._indexes[key]
 
     def write(self, folder: Path, keys: Iterable[str]) -> None:
         for key in keys:
@@ -63,8 +74,3 @@ class Tables:
 
 def table_file(folder: Path, key: str) -> Path:
     return folder / f"{key}.parquet"
-
-
-def _index(cells: pa.Array | pa.ChunkedArray) -> pd.Index:
-    array = cells.to_numpy(zero_copy_only=False)
-    return pd.Index(array, dtype=array.dtype)

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 
 from autoctr.data.columns import ids
 from autoctr.data.encode.catalog import LAST_ROWS, Catalog
-from autoctr.data.encode.categorical import FIRST_ID, Categorical
-from autoctr.data.encode.channels import PADDING, Channels, Columns
+from autoctr.data.encode.categorical import Categorical
+from autoctr.data.encode.channels import FIRST_ID, PADDING, Channels, Columns
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.history import History
 from autoctr.data.encode.ledger import Ledger

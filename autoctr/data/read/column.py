@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from autoctr.errors import UserError
 
+TEXT = pa.large_string()
 LIST_SEPARATOR = "\x1f"  # joins the items of typed lists
 NO_VALUE = frozenset(
     {"", "?", "-", "na", "n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n"}
@@ -36,6 +37,8 @@ class Column:
     texts: pa.Array  # a missing cell is ""
     codes: np.ndarray  # row i holds texts[codes[i]]
     _counts: list[np.ndarray] = field(default_factory=list, init=False, repr=False, compare=False)
+    # By time format, as a date is read by several encoders and by the clock.
+    seconds: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, name: str, cells: pa.Array) -> Self:

@@ -1,6 +1,6 @@
 """Rows that are already in memory, as Arrow tables."""
 
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -24,13 +24,7 @@ def of_pandas(frame: pd.DataFrame) -> pa.Table:
 
 def of_columns(columns: Mapping[str, Any]) -> pa.Table:
     """A single value stands for all rows. A dict is a column by row labels, as `DataFrame.to_dict` gives it."""
-    lengths = {name: len(cells) for name, cells in columns.items() if _is_column(cells)}
-    if len(set(lengths.values())) > 1:
-        shortest, *_, longest = sorted(lengths, key=lengths.__getitem__)
-        raise UserError(
-            f"Column {shortest!r} has {lengths[shortest]:,} values, and {longest!r} has {lengths[longest]:,}. Give "
-            "each column one value for each row, or pass a list with one dict for each row."
-        )
+    lengths = column_lengths(columns)
     n_rows = max(lengths.values(), default=1)
     arrays = []
     for name, cells in columns.items():
@@ -38,6 +32,18 @@ def of_columns(columns: Mapping[str, Any]) -> pa.Table:
             cells = [cells] * n_rows
         arrays.append(to_arrow(list(cells.values()) if isinstance(cells, Mapping) else cells))
     return pa.table(arrays, names=names.tidy([str(name) for name in columns]))
+
+
+def column_lengths(columns: Mapping[str, Any]) -> dict[str, int]:
+    """Of those that are not a single value. They must all be equal."""
+    lengths = {name: len(cells) for name, cells in columns.items() if _is_column(cells)}
+    if len(set(lengths.values())) > 1:
+        shortest, *_, longest = sorted(lengths, key=lengths.__getitem__)
+        raise UserError(
+            f"Column {shortest!r} has {lengths[shortest]:,} values, and {longest!r} has {lengths[longest]:,}. Give "
+            "each column one value for each row, or pass a list with one dict for each row."
+        )
+    return lengths
 
 
 def of_arrow(stream: object) -> pa.Table:
@@ -73,7 +79,7 @@ def to_arrow(cells: Any) -> pa.Array:
 
 
 def _is_column(cells: object) -> bool:
-    return isinstance(cells, Sized) and not isinstance(cells, str | bytes)
+    return hasattr(cells, "__len__") and not isinstance(cells, (str, bytes))
 
 
 def _text(cell: Any) -> str:

@@ -1,0 +1,53 @@
+"""Finding texts in vocabularies, however they are spelled."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from autoctr.data.columns import ids, values
+from autoctr.data.encode.bundle import Bundle
+from autoctr.data.encode.channels import FIRST_ID, MISSING, UNSEEN
+from autoctr.data.encode.tables import Tables
+
+
+class Reader(Protocol):
+    @property
+    def vocabulary(self) -> str: ...
+    @property
+    def folds_case(self) -> bool: ...
+
+
+def look_up(readers: Sequence[Reader], bundle: Bundle, tables: Tables) -> np.ndarray:
+    """The id of each text, by the reader of its part.
+
+    A text that training saw is that value. Any other may still be a known value spelled otherwise, or a null.
+    """
+    keys = [reader.vocabulary for reader in readers]
+    found = _ids(keys, bundle.owners, bundle.texts, tables)
+    unknown = np.flatnonzero(found == UNSEEN)
+    if not len(unknown):
+        return found
+
+    owners, written = bundle.owners[unknown], bundle.texts.take(unknown)
+    texts = ids.as_ids(written)
+    folds_case = np.array([reader.folds_case for reader in readers])[owners]
+    if folds_case.any():
+        texts = pc.if_else(folds_case, pc.utf8_lower(texts), texts)
+    if not texts.equals(written):
+        found[unknown] = _ids(keys, owners, texts, tables)
+
+    is_unknown = found[unknown] == UNSEEN
+    may_be_known = is_unknown & ids.may_be_respelled(texts)
+    for owner in set(owners[may_be_known].tolist()):
+        own = np.flatnonzero(may_be_known & (owners == owner))
+        respelled = ids.respelled(texts.take(own), tables[keys[owner]].column(0))
+        found[unknown[own]] = _ids(keys, owners[own], respelled, tables)
+    found[unknown[is_unknown & values.is_missing(texts)]] = MISSING
+    return found
+
+
+def _ids(keys: Sequence[str], owners: np.ndarray, texts: pa.Array, tables: Tables) -> np.ndarray:
+    return FIRST_ID + tables.find(keys, owners, texts)  # a row of -1 gives UNSEEN
