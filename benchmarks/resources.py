@@ -1,7 +1,6 @@
 """The time, memory and disk of a whole search: on ever larger Criteo-shaped files, or over many small trials."""
 
 import argparse
-import signal
 import subprocess
 import sys
 import time
@@ -16,27 +15,43 @@ from autoctr.study.folder import StudyFolder
 from benchmarks import common, criteo_shaped
 
 
-class Search:
-    def __init__(self, data, study, *flags):
+class Command:
+    """One of autoctr's commands on a study, watched from outside."""
+
+    def __init__(self, study, *arguments):
         self.folder, self.started = StudyFolder(study), time.time()
-        command = [sys.executable, "-m", "autoctr", "search", "--dataset", data, "--study", study, *map(str, flags)]
+        command = [sys.executable, "-m", "autoctr", *map(str, arguments)]
         self.process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
+    @classmethod
+    def search(cls, data, study, *flags):
+        return cls(study, "search", "--dataset", data, "--study", study, *flags)
+
     def trials(self):
-        assert self.process.poll() in (None, 0), "the search failed"
+        assert self.process.poll() in (None, 0), "the command failed"
         return trials.read(self.folder) if self.folder.exists else []
 
+    def peak_until(self, is_over=lambda: False):
+        """The seconds until then, or until the command ends, and the peak GB of all its processes."""
+        start, peak = time.time(), 0
+        while self.process.poll() is None and not is_over():
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, self.memory()[2])
+            time.sleep(0.5)
+        assert not self.process.returncode, "the command failed"
+        return f"{time.time() - start:.0f} s, {peak:.1f} GB"
+
     def memory(self):
-        """GB of the driver, of the workers and of all processes. Mapped files count only in the last figure."""
-        driver = workers = total = with_files = 0
+        """GB of the driver, of the workers and of all processes, without mapped files."""
+        driver = workers = total = 0
         for process in [self.process, *self.process.children(recursive=True)]:
             with suppress(psutil.Error):
                 usage = process.memory_info()
                 own = (usage.rss - usage.shared) / 1e9
                 driver += own * (process == self.process)
                 workers += own * common.is_worker(process)
-                total, with_files = total + own, with_files + process.memory_full_info().pss / 1e9
-        return driver, workers, total, with_files
+                total += own
+        return driver, workers, total
 
     def disk(self):
         size = 0
@@ -46,25 +61,21 @@ class Search:
         return size / 1e9
 
 
-def sizes(scratch, counts, refresh):
-    common.header("Rows", "File GB", "Seconds to the first trial", "Peak GB", "With mapped files", "Study GB")
-    for n_rows in counts:
-        file, peaks = criteo_shaped.write(scratch / "rows.csv", n_rows, timed=bool(refresh)), (0, 0)
-        search = Search(
-            file, scratch / str(n_rows), *(["--refresh", refresh] if refresh not in (None, "never") else [])
-        )
-        while sum(len(trial.intermediate_values) for trial in search.trials()) < 4:
-            peaks = tuple(map(max, peaks, search.memory()[2:]))
-            time.sleep(0.5)
-        start = search.trials()[0].datetime_start.timestamp() - search.started
-        search.process.send_signal(signal.SIGINT)
-        search.process.wait()
-        common.row(f"{n_rows:,}", *(f"{x:.1f}" for x in (file.stat().st_size / 1e9, start, *peaks, search.disk())))
+def stages(scratch, n_rows, refresh, budget):
+    file, study = criteo_shaped.write(scratch / "rows.csv", n_rows, timed=bool(refresh)), scratch / str(n_rows)
+    flags = ["--time-budget", budget, *(["--refresh", refresh] if refresh not in (None, "never") else [])]
+    search = Command.search(file, study, *flags)
+    encoding = search.peak_until(search.trials)
+    searching = search.peak_until(lambda: search.folder.final.finished)
+    scoring = search.peak_until()
+    export = Command(study, "export", study, "-o", scratch / "model").peak_until()
+    sizes = (f"{gigabytes:.1f}" for gigabytes in (file.stat().st_size / 1e9, search.disk()))
+    common.row(f"{n_rows:,}", *sizes, encoding, searching, scoring, export)
 
 
 def many_trials(scratch, n_trials=500):
     autoctr.sample(data := scratch / "synthetic.csv", 5000)
-    search = Search(data, scratch / "many", "--space", "quick", "--trials", n_trials + 10)
+    search = Command.search(data, scratch / "many", "--space", "quick", "--trials", n_trials + 10)
     common.header("Trials", "Driver GB", "Workers GB", "Study MB")
     for mark in range(100, n_trials + 1, 100):
         while len(search.trials()) < mark:
@@ -75,7 +86,7 @@ def many_trials(scratch, n_trials=500):
 
 def overheads(scratch):
     autoctr.sample(data := scratch / "synthetic.csv")
-    search = Search(data, scratch / "busy", "--time-budget", "2m")
+    search = Command.search(data, scratch / "busy", "--time-budget", "2m")
     search.process.wait()
     whole, known, n_workers = time.time() - search.started, search.trials(), psutil.cpu_count()
     busy = autoctr.open_study(search.folder.path).summary()["training_seconds"] / n_workers
@@ -92,9 +103,12 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=["sizes", "trials", "overheads"])
     parser.add_argument("--rows", type=int, nargs="+", default=[460_000, 4_600_000, 46_000_000])
     parser.add_argument("--refresh", help="a period or `never`. The files then have an event time.")
+    parser.add_argument("--time-budget", default="5m")
     arguments = parser.parse_args()
     with scratch_folder() as scratch:
         if arguments.what == "sizes":
-            sizes(scratch, arguments.rows, arguments.refresh)
+            common.header("Rows", "File GB", "Study GB", "To the first trial", "Trials", "Scoring", "Export")
+            for n_rows in arguments.rows:
+                stages(scratch, n_rows, arguments.refresh, arguments.time_budget)
         else:
             (many_trials if arguments.what == "trials" else overheads)(scratch)

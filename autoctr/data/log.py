@@ -141,7 +141,9 @@ def _find_label(table: Table, given: Overrides) -> tuple[Label, Overrides]:
         raise UserError(f"{table.absences[name]} lacks the label {name!r}. Move it away, or pass a glob without it.")
     if counts:
         return Label(column=name, positive="1", negative="0", reason=reason), given
-    return label.describe(table.column(name), given.positive, reason), given
+    found = label.describe(table.column(name), given.positive, reason)
+    before = given.schema_file and given.schema_file.label
+    return before if before and found.replace(reason=before.reason) == before else found, given
 
 
 def _labelled_parts(request: DataRequest, table: Table, target: Label) -> dict[str, Source]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +95,7 @@ class _Writer:
         """Given another catalog, it keeps that one's choice of statistics and histories."""
         (self._folder / ENCODERS).mkdir(parents=True)
         catalog = Catalog(columns=self._write_columns(), clock=self._clock)
+        memory.release_freed()
         self._store({name: array[self._order] for name, array in judging_arrays(self._log).items()})
         if "valid" not in self._held_out:
             self._store({WAS_VALID: np.isin(self._order, self._log.split.rows["valid"])})
@@ -170,6 +170,8 @@ class _Writer:
         hashes = updating.row_hashes(catalog, self._last_rows, labels, np.arange(len(labels)))
         self._tables[LAST_ROWS] = pa.table({"hash": hashes})
         later_parts = list(self._later_parts(catalog))
+        self._tables.write(self._folder / ENCODERS, self._tables.keys())
+        self._tables = Tables()  # to make room
         memory.release_freed()
 
         def write(history: History) -> None:
@@ -181,10 +183,7 @@ class _Writer:
             parts += [history.replay(channels, later, past) for channels, later in later_parts]
             self._store({name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])})
 
-        # Those with time scales take several times the memory, so on a large log they are counted one at a time.
-        plain = updating.for_each(write, [history for history in histories if not history.scales])
-        for index, _ in enumerate(chain(plain, self._log.table.map(write, catalog.fading_histories))):
-            memory.release_freed()
+        for index, _ in enumerate(updating.for_each(write, histories, len(self._order))):
             self._on_progress(f"Counting histories: {index + 1} of {len(histories)}")
         return catalog
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from autoctr import memory
 from autoctr.config import rounded
 from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import ENCODERS, JUDGING_ARRAYS, REFIT, Dataset, Provenance, Role, saved_columns
@@ -88,7 +89,9 @@ class Source:
         if with_test_scores and "test" not in config.scores:
             config = self._tested(model, config)
         if "test" in self.later_roles:
-            model = update.learn(model, self.later_rows("test"), on_progress).model
+            counted = update.count(model, self.later_rows("test"), on_progress)
+            del model  # of a large log, its tables and weights take gigabytes
+            model = update.learn(counted, on_progress).model
         config = config.replace(calibration=model.config.calibration)
         if config.covers and (clock := model.catalog.clock):
             config = config.replace(covers=config.covers.replace(last=clock.describe(clock.until)))
@@ -96,23 +99,27 @@ class Source:
         return config
 
     def _before_test_rows(self, config: FrozenConfig, weights: Sequence[bytes], on_progress: OnProgress) -> Contents:
+        if not self.later_roles or config.is_refit:
+            return self._as_trained(config, weights)
+        counted = update.count(self._as_trained(config, weights), self.later_rows("valid"), on_progress)
+        return update.learn(counted, on_progress).model
+
+    def _as_trained(self, config: FrozenConfig, weights: Sequence[bytes]) -> Contents:
         dataset = self.dataset(config.is_refit)
         fields = [field for member in config.networks for field in make_fields(dataset.catalog, member.encoding)]
         catalog = dataset.catalog.narrowed_to({channel for field in fields for channel in field.channels})
         tables = Tables()
         tables.read(self.folder / REFIT / ENCODERS if config.is_refit else self.folder / ENCODERS, catalog.table_keys)
-        model = Contents(config, catalog.replace(held_out=dataset.held_out_gaps()), tables, list(weights))
-        if self.later_roles and not config.is_refit:
-            return update.learn(model, self.later_rows("valid"), on_progress).model
-        return model
+        return Contents(config, catalog.replace(held_out=dataset.held_out_gaps()), tables, list(weights))
 
     def _tested(self, model: Contents, config: FrozenConfig) -> FrozenConfig:
         if self.later_roles:
+            memory.release_freed()
             later = self.later_rows("test")
             arrays = updating.replay(model.catalog, model.tables, later).channels | later.judging
             rows = range(len(later))
         else:
             dataset = self.dataset(config.is_refit)
             arrays, rows = dataset.arrays, dataset.rows("test")
-        logits = model.scorer.to(devices.best()).logits(arrays, rows)
+        logits = model.new_scorer().to(devices.best()).logits(arrays, rows)
         return config.replace(scores=config.scores | {"test": Judge.of(arrays, rows).scores(logits)})

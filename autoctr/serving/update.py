@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from autoctr.data.dataset import Dataset
+from autoctr import memory
+from autoctr.data.dataset import JUDGING_ARRAYS, Dataset
 from autoctr.data.encode import updating
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.categorical import Categorical
@@ -32,10 +33,18 @@ MIN_RATE = 1e-6
 
 
 @dataclass(frozen=True)
+class Counted:
+    """A model that has counted some later rows, and has yet to learn from them."""
+
+    model: Contents
+    arrays: Channels  # the rows as they would have been scored, with their labels
+    in_time_order: np.ndarray
+
+
+@dataclass(frozen=True)
 class Learnt:
     model: Contents
-    logits_before: Tensor  # the old model's, for the rows as they would have been scored
-    n_new_ids: int
+    logits_before: Tensor  # the old weights'
     has_new_weights: bool
 
 
@@ -55,7 +64,7 @@ def update(
 ) -> Update:
     """`reader` is the model's catalog, for these rows' spelling of dates."""
     _refuse_counted(reader, model.tables, rows)
-    learnt = learn(replace(model, catalog=reader), rows, on_progress)
+    learnt = learn(count(replace(model, catalog=reader), rows, on_progress), on_progress)
     catalog = learnt.model.catalog.with_time_formats_of(model.catalog)
     clock, covers = catalog.clock, model.config.covers
     assert clock and covers
@@ -64,7 +73,7 @@ def update(
     replace(learnt.model, config=config, catalog=catalog).write(output, with_onnx)
     judge = Judge.of(rows.judging, range(len(rows)))
     before = judge.scores(learnt.logits_before) if min(judge.count_cases()) else None
-    return Update(config, len(rows), before, learnt.n_new_ids, learnt.has_new_weights)
+    return Update(config, len(rows), before, catalog.n_values - model.catalog.n_values, learnt.has_new_weights)
 
 
 def _refuse_counted(catalog: Catalog, tables: Tables, rows: LabelledRows) -> None:
@@ -80,8 +89,8 @@ def _refuse_counted(catalog: Catalog, tables: Tables, rows: LabelledRows) -> Non
         )
 
 
-def learn(model: Contents, rows: LabelledRows, on_progress: OnProgress) -> Learnt:
-    """Count the rows, give new ids their embeddings, train on where that helps, and calibrate again."""
+def count(model: Contents, rows: LabelledRows, on_progress: OnProgress) -> Counted:
+    """Add the rows to the histories, and give new ids their embeddings."""
     assert model.catalog.clock
     on_progress(f"Counting {len(rows):,} later rows")
     replayed, new_ids = updating.recount(updating.replay(model.catalog, model.tables, rows))
@@ -90,31 +99,31 @@ def learn(model: Contents, rows: LabelledRows, on_progress: OnProgress) -> Learn
         continuing.grown(own, make_fields(model.catalog, m.encoding), make_fields(catalog, m.encoding), new_ids)
         for m, own in zip(model.config.networks, model.weights)
     ]
-    grown = Contents(model.config, catalog, replayed.tables, weights)
-    arrays = replayed.channels | rows.judging
-    logits_before = _logits(grown, arrays)
-
     in_time_order = np.argsort(model.catalog.clock.times(rows.columns), kind="stable")
-    judge = Judge.of(arrays, range(len(rows)))
-    if trained := _trained_if_it_helps(grown, arrays, in_time_order, logits_before, on_progress):
-        newest, slope = trained
-        logits_after = _logits(newest, arrays)
+    grown = Contents(model.config, catalog, replayed.tables, weights)
+    return Counted(grown, replayed.channels | rows.judging, in_time_order)
+
+
+def learn(counted: Counted, on_progress: OnProgress) -> Learnt:
+    """Train on where that helps, and calibrate again."""
+    memory.release_freed()
+    model, arrays = counted.model, counted.arrays
+    logits_before = _logits(model, arrays)
+    judge = _tempered(Judge.of(arrays, range(len(logits_before))), logits_before)
+    if trained := _trained_if_it_helps(counted, logits_before, on_progress):
+        model, slope = trained
+        logits_after = _logits(model, arrays)
     else:
-        newest, slope = grown, _tempered(judge, logits_before).calibrate(logits_before).slope
+        slope = judge.calibrate(logits_before).slope
         logits_after = logits_before
-    calibration = _recalibrated(model.config.calibration, slope, _tempered(judge, logits_before), logits_after)
-    return Learnt(
-        model=replace(newest, config=model.config.replace(calibration=calibration)),
-        logits_before=logits_before,
-        n_new_ids=catalog.n_values - model.catalog.n_values,
-        has_new_weights=trained is not None,
-    )
+    config = model.config.replace(calibration=_recalibrated(model.config.calibration, slope, judge, logits_after))
+    return Learnt(replace(model, config=config), logits_before, has_new_weights=trained is not None)
 
 
 def _within_max_params(catalog: Catalog, config: FrozenConfig) -> Catalog:
     """The rarest ids do without embeddings, as far as it takes."""
     designs = [member.design for member in config.networks]
-    counts = {count for e in catalog.columns if isinstance(e, Categorical) for count, _ in e.count_runs}
+    counts = {n for e in catalog.columns if isinstance(e, Categorical) for n, _ in e.count_runs}
 
     def with_min_count(floor: int) -> Catalog:
         columns = (
@@ -127,31 +136,30 @@ def _within_max_params(catalog: Catalog, config: FrozenConfig) -> Catalog:
 
     if config.max_params is None:
         return catalog
-    floors = [1, *sorted(count + 1 for count in counts)]
+    floors = [1, *sorted(n + 1 for n in counts)]
     return with_min_count(floors[min(bisect_left(floors, True, key=fits), len(floors) - 1)])
 
 
-def _trained_if_it_helps(
-    model: Contents, arrays: Channels, in_time_order: np.ndarray, logits: Tensor, on_progress: OnProgress
-) -> tuple[Contents, float] | None:
+def _trained_if_it_helps(counted: Counted, logits: Tensor, on_progress: OnProgress) -> tuple[Contents, float] | None:
     """The model after training on, and the slope that its logits need on rows that it has not seen."""
-    earlier, latest = np.split(in_time_order, [round((1 - CHECKED_SHARE) * len(in_time_order))])
-    parts = [_picked(arrays, rows) for rows in (earlier, latest)]
-    judges = [Judge.of(part, range(len(part["label"]))) for part in parts]
-    if not len(latest) or min(count for judge in judges for count in judge.count_cases()) < MIN_CASES:
+    arrays = counted.arrays
+    earlier, latest = np.split(counted.in_time_order, [round((1 - CHECKED_SHARE) * len(logits))])
+    judging = {name: array for name, array in arrays.items() if name in JUDGING_ARRAYS}
+    earlier_judge, judge = (Judge.of(_picked(judging, rows), range(len(rows))) for rows in (earlier, latest))
+    if not len(latest) or min(*earlier_judge.count_cases(), *judge.count_cases()) < MIN_CASES:
         return None
-    trained = _trained(model, parts[0], on_progress)
-    unseen_logits = _logits(trained, parts[1])
-    gain, error = judges[1].logloss_gain(unseen_logits, logits[latest])
+    trained = _trained(counted.model, arrays, earlier, on_progress)
+    unseen_logits = _logits(trained, _picked(arrays, latest))
+    gain, error = judge.logloss_gain(unseen_logits, logits[latest])
     if gain <= error:
         return None
-    slope = _tempered(judges[1], unseen_logits).calibrate(unseen_logits).slope
-    return _trained(trained, parts[1], on_progress), slope
+    slope = _tempered(judge, unseen_logits).calibrate(unseen_logits).slope
+    return _trained(trained, arrays, latest, on_progress), slope
 
 
-def _trained(model: Contents, arrays: Channels, on_progress: OnProgress) -> Contents:
-    n_rows = len(arrays["label"])
-    shuffled = _picked(arrays, np.random.default_rng(0).permutation(n_rows))
+def _trained(model: Contents, arrays: Channels, rows: np.ndarray, on_progress: OnProgress) -> Contents:
+    n_rows = len(rows)
+    shuffled = _picked(arrays, np.random.default_rng(0).permutation(rows))
     store = Store(_as_training_rows(model.catalog, shuffled), devices.best())
     weights = []
     for place, (member, own) in enumerate(zip(model.config.networks, model.weights)):
@@ -179,7 +187,7 @@ def _recalibrated(old: Calibration, slope: float, judge: Judge, logits: Tensor) 
 
 
 def _logits(model: Contents, arrays: Channels) -> Tensor:
-    return model.scorer.to(devices.best()).logits(arrays, range(len(arrays["label"])))
+    return model.new_scorer().to(devices.best()).logits(arrays, range(len(arrays["label"])))
 
 
 def _picked(arrays: Channels, rows: np.ndarray) -> Channels:

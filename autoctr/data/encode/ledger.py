@@ -52,7 +52,8 @@ class Ledger:
             self._summaries = summaries_in(table).copy()
 
     def table(self) -> pa.Table:
-        summaries = pa.FixedSizeListArray.from_arrays(self._summaries.flatten(), self._summaries.shape[1])
+        """It shares the ledger's memory, so it changes if more rows are counted."""
+        summaries = pa.FixedSizeListArray.from_arrays(self._summaries.ravel(), self._summaries.shape[1])
         return pa.table({"key": self._keys, "summary": summaries})
 
     def replay(self, keys_of: Callable[[slice], np.ndarray], events: Events) -> Iterator[tuple[slice, np.ndarray]]:

@@ -1,6 +1,6 @@
 """Bringing a timed log's encoders up to date with later rows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -9,13 +9,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from autoctr import memory
 from autoctr.data.columns import ids
 from autoctr.data.encode.catalog import LAST_ROWS, Catalog
 from autoctr.data.encode.categorical import Categorical
 from autoctr.data.encode.channels import FIRST_ID, PADDING, Channels, Columns
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.history import History
-from autoctr.data.encode.ledger import Ledger
+from autoctr.data.encode.ledger import BLOCK_ROWS, Ledger
 from autoctr.data.encode.tables import Tables
 from autoctr.data.labelled import LabelledRows
 
@@ -50,7 +51,7 @@ def replay(catalog: Catalog, tables: Tables, rows: LabelledRows, skips_counted: 
         tables[history.key] = past.table()
         return own
 
-    for own in list(for_each(replay_one, catalog.histories)):
+    for own in list(for_each(replay_one, catalog.histories, len(rows))):
         channels |= own
 
     until = max(clock.until, float(times.max()))
@@ -72,9 +73,15 @@ def encode_with_new_ids(encoders: Iterable[ColumnEncoder], tables: Tables, colum
     return channels
 
 
-def for_each[Result](work: Callable[[History], Result], histories: Iterable[History]) -> Iterator[Result]:
+def for_each[Result](work: Callable[[History], Result], histories: Sequence[History], n_rows: int) -> Iterator[Result]:
+    """Those with time scales take several times the memory, so on a large log they are counted one at a time."""
+    is_large = n_rows > BLOCK_ROWS
     with ThreadPoolExecutor(min(pa.cpu_count(), MAX_THREADS)) as pool:
-        yield from pool.map(work, histories)
+        yield from pool.map(work, [history for history in histories if not (is_large and history.scales)])
+    for history in histories:
+        if is_large and history.scales:
+            memory.release_freed()
+            yield work(history)
 
 
 def already_counted(catalog: Catalog, tables: Tables, rows: LabelledRows) -> np.ndarray:
@@ -100,8 +107,11 @@ def row_hashes(catalog: Catalog, columns: Columns, labels: np.ndarray, picked: n
 
 
 def recount(replayed: Replayed) -> tuple[Replayed, dict[str, np.ndarray]]:
-    """Sort each vocabulary by its counts, which now include the rows'. Also returns, by channel, each id's new id."""
-    catalog, tables, channels = replayed.catalog, replayed.tables.copy(), dict(replayed.channels)
+    """Sort each vocabulary by its counts, which now include the rows'. Also returns, by channel, each id's new id.
+
+    The tables and channels are replaced in place, as there may be no room for both.
+    """
+    catalog, tables, channels = replayed.catalog, replayed.tables, replayed.channels
     encoders = {encoder.key: encoder for encoder in catalog.columns}
     new_ids: dict[str, np.ndarray] = {}
     for owner in catalog.columns:
@@ -114,7 +124,8 @@ def recount(replayed: Replayed) -> tuple[Replayed, dict[str, np.ndarray]]:
             name = f"{user.key}.id"
             encoders[user.key] = user.replace(count_runs=count_runs)
             new_ids[name] = renumbering
-            channels[name] = np.where(channels[name] == PADDING, PADDING, renumbering[channels[name]]).astype(np.int32)
+            with_padding = np.r_[renumbering, PADDING].astype(np.min_scalar_type(-len(renumbering)))
+            channels[name] = with_padding[channels[name]]
     for history in catalog.histories:
         tables[history.key] = history.renumbered(tables[history.key], new_ids)
     return Replayed(channels, catalog.replace(columns=tuple(encoders.values())), tables), new_ids
