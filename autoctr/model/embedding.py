@@ -73,7 +73,7 @@ class Embedding(nn.Module):
         for index, (items, item_ids) in enumerate(zip(lists, ids.split(self.n_slots, dim=1)[3:])):
             is_item = (item_ids > 0).to(rows.dtype)
             shares = is_item / is_item.sum(1, keepdim=True) if self.averages else is_item
-            pooled = (shares.unsqueeze(2) * items).sum(1, keepdim=True)
+            pooled = shares.unsqueeze(1) @ items
             if (slot := self.candidates[index]) is not None:
                 query = plain.narrow(1, slot, 1) if slot < n_plain else numeric.narrow(1, slot - n_plain, 1)
                 pooled = pooled + self.attentions[str(index)](query, items, is_item)

@@ -2,8 +2,8 @@
 
 python -m benchmarks.peers.latency FOLDER SCHEMA_JSON MODEL_FILE N_ROWS...
 
-It trains the model unless MODEL_FILE exists, and prints the median seconds for requests of each size. CatBoost gets a
-list of rows with their dates and numbers parsed, which it scores sooner than a DataFrame.
+It trains the model unless MODEL_FILE exists, and prints the median seconds for requests of each size. CatBoost gets
+rows with their dates and numbers parsed, both as lists and as a DataFrame, as either may be quicker.
 """
 
 import json
