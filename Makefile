@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 setup: .venv/installed
 
-# The checks run on one known PyTorch. The package itself takes any from 2.11 on.
+# The checks run on one known PyTorch. The package itself takes any from 2.11 to this one.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.16.0

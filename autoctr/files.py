@@ -68,13 +68,9 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def scratch_folder(short: bool = False) -> Iterator[Path]:
-    """A private temporary folder. Those that killed processes left behind are removed on the way.
-
-    `short` keeps the path within what Ray's sockets allow.
-    """
-    root = Path(tempfile.gettempdir())
-    root = Path("/tmp") if short and len(str(root)) > 16 else root
+def scratch_folder(root: Path | None = None) -> Iterator[Path]:
+    """A private temporary folder. Those that killed processes left behind are removed on the way."""
+    root = root or Path(tempfile.gettempdir())
     for other in root.glob("autoctr-*"):
         with suppress(OSError):
             if other.lstat().st_uid == os.getuid() and (other / "owned").exists():

@@ -37,7 +37,7 @@ def _publish(path: Path, storage: str | None, on_event: OnEvent) -> None:
 
     on_event("Writing the report")
     results = Results(StudyFolder(path))
-    page.write(results, results.folder.report)
+    page.write(results, results.folder.report, on_event)
     dashboard.annotate(results, storage)
 
 

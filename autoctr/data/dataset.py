@@ -1,11 +1,14 @@
 """A click log encoded once into a folder of compact arrays, which every trial maps."""
 
+import math
+import mmap
+import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,6 +30,7 @@ ENCODERS = "encoders"
 REFIT = "refit"  # the subfolder in which the validation rows count as training rows
 JUDGING_ARRAYS = ("label", "weight", "impressions", "group", "cluster")
 WAS_VALID = "was_valid"  # the array there that marks them
+CLOSES_FILE: dict[str, Any] = {"trackfd": False} if sys.version_info >= (3, 13) else {}  # GPU images still have 3.12
 
 
 class Provenance(Config):
@@ -117,8 +121,14 @@ def saved_columns(folder: Path, role: str, schema: Schema) -> SavedColumns:
 
 
 def load_array(file: Path) -> np.ndarray:
+    """Mapped. `np.load` would keep the file open, and a wide log has more channels than a process may open files."""
     try:
-        return np.load(file, mmap_mode="r")
+        with file.open("rb") as stream:
+            np.lib.format.read_magic(stream)
+            shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+            mapped = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ, **CLOSES_FILE)
+            cells = np.frombuffer(mapped, dtype, math.prod(shape), stream.tell())
+        return cells.reshape(shape, order="F" if is_fortran else "C")
     except (ValueError, EOFError, SyntaxError, TokenError) as error:
         raise Damaged(file, error) from None
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from autoctr import memory
-from autoctr.data.dataset import ENCODERS, REFIT, WAS_VALID, judging_arrays, saved_columns
+from autoctr.data.dataset import ENCODERS, REFIT, WAS_VALID, judging_arrays, load_array, saved_columns
 from autoctr.data.encode import choosing, rare_ids, updating
 from autoctr.data.encode import columns as column_encoders
 from autoctr.data.encode.catalog import INDEX, LAST_ROWS, Catalog
@@ -223,4 +223,4 @@ class _Writer:
     def _store(self, channels: Channels) -> None:
         for name, array in channels.items():
             np.save(self._folder / f"{name}.npy", array)
-            self._stored[name] = np.load(self._folder / f"{name}.npy", mmap_mode="r")
+            self._stored[name] = load_array(self._folder / f"{name}.npy")

@@ -8,17 +8,16 @@ import torch
 from torch import Tensor
 
 from autoctr.data.dataset import ENCODERS, Dataset
-from autoctr.data.encode.counters import Counters
-from autoctr.data.encode.statistics import Statistic
-from autoctr.data.encode.tables import Tables
+from autoctr.data.read.table import OnProgress
+from autoctr.reporting import importance
+from autoctr.reporting.importance import Importance
 from autoctr.serving.scorer import Scorer
 from autoctr.study import trials
 from autoctr.study.results import Results
 from autoctr.training.feed import stack
-from autoctr.training.metrics import N_ERRORS, Judge
+from autoctr.training.metrics import Judge
 
-MAX_ROWS = 20_000
-SHUFFLED_CELLS = 200_000  # rows times columns: bounds the time that the importances take
+MAX_ROWS = 200_000
 MAX_FIELDS_PICTURED, MAX_VALUES_PICTURED = 8, 60
 
 
@@ -26,16 +25,16 @@ MAX_FIELDS_PICTURED, MAX_VALUES_PICTURED = 8, 60
 class Diagnostics:
     roc: pd.DataFrame
     reliability: pd.DataFrame
-    importance: pd.DataFrame
+    importance: Importance
     similarity: pd.DataFrame  # before and after the field-wise network, if there is one
     picture: pd.DataFrame
 
 
-def examine(results: Results) -> Diagnostics:
+def examine(results: Results, on_progress: OnProgress = lambda _: None) -> Diagnostics:
     config = results.frozen([trials.member(results.best_single)])
-    dataset = results.folder.source.dataset()
+    dataset = results.source.dataset()
     scorer = Scorer(config.networks, results.weights(config), config.calibration, dataset.catalog)
-    rows = dataset.rows("valid")[: 10 * MAX_ROWS]
+    rows = dataset.rows("valid")[:MAX_ROWS]
     judge = Judge.of(dataset.arrays, rows)
     logits = config.calibration(results.valid_logits[results.best_single.number][: len(rows)])
     order = logits.argsort(descending=True)
@@ -45,32 +44,9 @@ def examine(results: Results) -> Diagnostics:
     return Diagnostics(
         pd.DataFrame({"false": rates[0], "true": rates[1]}),
         pd.DataFrame({"predicted": predicted / weights, "real": real / weights}).dropna(),
-        _importance(scorer, dataset, results),
+        importance.measure(scorer, dataset, results.folder.data / ENCODERS, on_progress),
         *_embeddings(scorer, dataset),
     )
-
-
-def _importance(scorer: Scorer, dataset: Dataset, results: Results) -> pd.DataFrame:
-    """The AUC lost when one column is shuffled. Its statistics are looked up again, and its histories go with it."""
-    catalog, tables = dataset.catalog.narrowed_to(scorer.columns), Tables()
-    statistics = [statistic for statistic in catalog.statistics if isinstance(statistic, Statistic)]
-    tables.read(results.folder.data / ENCODERS, [statistic.key for statistic in statistics])
-    counters = Counters.of(statistics, tables)
-    rows = dataset.rows("valid")[: min(max(SHUFFLED_CELLS // len(catalog.column_names), 2000), MAX_ROWS)]
-    arrays = {name: np.array(array[rows.start : rows.stop]) for name, array in dataset.arrays.items()}
-    judge, shuffle = Judge.of(arrays, range(len(rows))), np.random.default_rng(0).permutation(len(rows))
-    intact = scorer.logits(arrays, range(len(rows)))
-    found = []
-    for column in catalog.column_names:
-        reading = [s for s in catalog.statistics if any(part.column == column for part in s.parts)]
-        keys = {encoder.key for encoder in catalog.columns if encoder.column == column} | {s.key for s in reading}
-        changed = arrays | {name: a[shuffle] for name, a in arrays.items() if name.partition(".")[0] in keys}
-        for own in counters:
-            changed |= own.encode(changed)
-        logits = scorer.logits(changed, range(len(rows)))
-        margin = N_ERRORS * judge.paired_auc_error(intact, logits)
-        found.append((column, judge.auc(intact) - judge.auc(logits), margin))
-    return pd.DataFrame(found, columns=["column", "loss", "margin"]).sort_values("loss", ascending=False)
 
 
 def _embeddings(scorer: Scorer, dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:

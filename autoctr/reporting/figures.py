@@ -98,7 +98,7 @@ def calibration(found: Diagnostics) -> go.Figure:
 
 
 def importance(found: Diagnostics) -> go.Figure:
-    top = found.importance.head(MAX_COLUMNS)
+    top = found.importance.table
     bars = go.Bar(x=top["loss"], y=list(range(len(top))), orientation="h", error_x={"array": top["margin"], "width": 0})
     figure = _figure([bars.update(hoverinfo="x")], "AUC lost when the column is shuffled", None, 130 + 24 * len(top))
     return figure.update_yaxes(autorange="reversed", tickvals=bars.y, ticktext=list(map(_label, top["column"])))

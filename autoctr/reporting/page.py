@@ -7,6 +7,7 @@ import jinja2
 import pandas as pd
 import plotly.offline
 
+from autoctr.data.read.table import OnProgress
 from autoctr.errors import UserError
 from autoctr.files import bundled
 from autoctr.outputs import writing
@@ -16,7 +17,7 @@ from autoctr.serving import latency
 from autoctr.study.results import Results
 
 
-def write(results: Results, output: Path) -> None:
+def write(results: Results, output: Path, on_progress: OnProgress = lambda _: None) -> None:
     if output.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"The report's name should end in .html, or in .csv for the trials table, unlike {output}.")
     table = tables.of_trials(results.trials)
@@ -24,7 +25,7 @@ def write(results: Results, output: Path) -> None:
     manifest = results.folder.manifest
     content["split"] = describe_split(manifest.reading, manifest.data.cut_roles, manifest.data.periods)
     if results.finalists:
-        content |= _findings(results, table)
+        content |= _findings(results, table, on_progress)
     drawn = {name: figure.to_json() for name, figure in content.pop("figures", {}).items()}
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(bundled("dashboards")), autoescape=True)
     page = templates.get_template("report.html.j2").render(content, figures=drawn, plotly=plotly.offline.get_plotlyjs())
@@ -39,9 +40,9 @@ def _is_report(path: Path) -> bool:
         return b"<title>autoctr: " in stream.read(1000)
 
 
-def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
+def _findings(results: Results, table: pd.DataFrame, on_progress: OnProgress) -> dict[str, Any]:
     config, winner = results.best(), results.winner.number
-    found, summaries = diagnostics.examine(results), findings.of_parts(results)
+    found, summaries = diagnostics.examine(results, on_progress), findings.of_parts(results)
     test = config.scores.get("test")
     drawn = {
         "sets": figures.operation_sets(table, winner),
@@ -63,7 +64,8 @@ def _findings(results: Results, table: pd.DataFrame) -> dict[str, Any]:
         "network": config.networks[0],
         "winner": table.loc[winner],
         "networks": config.describe_networks(),
-        "latency_ms": latency.milliseconds(config.networks, results.folder.source.dataset().catalog),
+        "latency_ms": latency.milliseconds(config.networks, results.source.dataset().catalog),
+        "importance": found.importance,
         "examined": results.best_single.number,
         "evidence": summaries,
         "cells": findings.cells,

@@ -38,6 +38,7 @@ PRIVATE = {
     "RAY_enable_worker_prestart": "0",  # Tune can't use those, as it gives its workers variables of their own
     "RAY_prestart_worker_first_driver": "0",
 }
+MAX_FOLDER_BYTES = 33  # a socket's path has up to 103, and Ray adds 70
 # Tune would hand these to every worker, also on a shared cluster.
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
 
@@ -61,7 +62,12 @@ def connected(address: str | None) -> Iterator[Path]:
 
     quiet: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
     # Ray prints news of lost nodes whatever it is told, and standard output is for the result.
-    with scratch_folder(short=True) as scratch, janitor.watching(scratch), redirect_stdout(io.StringIO()):
+    with (
+        scratch_folder() as scratch,
+        _short_name(scratch) as short_name,
+        janitor.watching(scratch),
+        redirect_stdout(io.StringIO()),
+    ):
         try:
             if address:
                 _check_reachable(address)
@@ -76,12 +82,23 @@ def connected(address: str | None) -> Iterator[Path]:
                     num_cpus=n_cores(),
                     include_dashboard=False,
                     object_store_memory=256 << 20,  # data is mapped from disk; large weights spill
-                    _temp_dir=str(scratch / "r"),  # Ray opens its own folder to everyone
+                    _temp_dir=str(short_name / "r"),  # Ray opens its own folder to everyone
                     **quiet,
                 )
             yield scratch
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _short_name(folder: Path) -> Iterator[Path]:
+    """Ray's sockets allow only a short path. So a long one is reached by a link, and still holds the files."""
+    if len(bytes(folder)) <= MAX_FOLDER_BYTES:
+        yield folder
+        return
+    with scratch_folder(Path("/tmp")) as holder:
+        (holder / "t").symlink_to(folder)
+        yield holder / "t"
 
 
 def n_cores() -> int:

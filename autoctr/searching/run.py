@@ -115,13 +115,15 @@ def _score_winner(folder: "StudyFolder", on_event: OnEvent) -> None:
     if not results.finalists:
         reasons = [trial.user_attrs["reason"] for trial in results.trials if "reason" in trial.user_attrs]
         raise UserError(f"No trial completed. The last: {reasons[-1]}" if reasons else "No trial completed in time.")
-    if "test" not in (config := results.best()).scores:
-        on_event("Scoring the winner on the test rows")
-        results.estimate_refresh_gains(config)
-        folder.source.tested(config, results.weights(config), on_event).write(folder.best)
-    if results.baseline is None:
-        on_event("Fitting a logistic regression, for comparison")
-        baseline.measure(folder.source).write(folder.baseline)
+    with ThreadPoolExecutor(1) as other_core:
+        fitting = None if results.baseline else other_core.submit(baseline.measure, folder.source)
+        if "test" not in (config := results.best()).scores:
+            on_event("Scoring the winner on the test rows")
+            results.estimate_refresh_gains(config)
+            results.source.tested(config, results.weights(config), on_event).write(folder.best)
+        if fitting:
+            on_event("Fitting a logistic regression, for comparison")
+            fitting.result().write(folder.baseline)
 
 
 def ablate(study: Path | None, n_seeds: int, with_columns: bool, address: str | None, on_event: OnEvent) -> Path:

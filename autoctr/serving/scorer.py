@@ -1,6 +1,7 @@
 """Encoded rows to calibrated logits, for one network or a blend."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.channels import Channels
-from autoctr.data.encode.fields import make_fields
+from autoctr.data.encode.fields import Field, make_fields
 from autoctr.model.embedding import D_NUMBERS
 from autoctr.model.network import Network
 from autoctr.serving.frozen import Member
@@ -29,12 +30,8 @@ class Scorer(nn.Module):
         super().__init__()
         self.fields = [make_fields(catalog, member.encoding) for member in members]
         self.columns = layout([field for fields in self.fields for field in fields])
-        self.networks: Any = nn.ModuleList()
-        for member, fields, packed in zip(members, self.fields, weights, strict=True):
-            with torch.device("meta"):  # the weights bring their own memory
-                network = Network(member.architecture, fields)
-            network.load_state_dict(safetensors.torch.load(packed), assign=True)
-            self.networks.append(network)
+        trained = zip(members, self.fields, weights, strict=True)
+        self.networks: Any = nn.ModuleList(_loaded(member, fields, packed) for member, fields, packed in trained)
 
         distinct = [fields for place, fields in enumerate(self.fields) if self.fields.index(fields) == place]
         self.inputs = Inputs(self.columns, *distinct)
@@ -68,3 +65,13 @@ class Scorer(nn.Module):
                 codes = stack(arrays, self.columns, slice(start, min(start + span, rows.stop))).to(device)
                 logits += map(self, codes.split(size))
         return torch.cat(logits).cpu()
+
+
+def _loaded(member: Member, fields: Sequence[Field], weights: bytes) -> Network:
+    """The table brings its own memory. To build all on the meta device would import SymPy, which takes a second."""
+    with torch.random.fork_rng([]):
+        network = Network(member.architecture, [replace(field, n_ids=1) for field in fields])
+    shape = 1 + sum(field.n_rows for field in fields), network.embedding.table.shape[1]
+    network.embedding.table = nn.Parameter(torch.empty(shape, device="meta"))
+    network.load_state_dict(safetensors.torch.load(weights), assign=True)
+    return network

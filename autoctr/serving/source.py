@@ -1,7 +1,7 @@
 """From networks that were trained on encoded data to a calibrated, tested and exported model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from autoctr.serving import update
 from autoctr.serving.contents import Contents, check_output
 from autoctr.serving.frozen import Coverage, FrozenConfig, Member
 from autoctr.training import devices
+from autoctr.training.inputs import layout
 from autoctr.training.metrics import Judge
 
 
@@ -31,6 +32,7 @@ class Source:
     reading: Schema
     provenance: Provenance
     max_params: int | None = None
+    _opened: dict[bool, Dataset] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def has_refit_rows(self) -> bool:
@@ -44,7 +46,9 @@ class Source:
         return ["valid", "test"] if "test" in self.provenance.cut_roles else ["valid"]
 
     def dataset(self, refit: bool = False) -> Dataset:
-        return (Dataset.open_refit if refit else Dataset.open)(self.folder, self.provenance)
+        if refit not in self._opened:
+            self._opened[refit] = (Dataset.open_refit if refit else Dataset.open)(self.folder, self.provenance)
+        return self._opened[refit]
 
     def later_rows(self, role: Role) -> LabelledRows:
         dataset = self.dataset()
@@ -106,8 +110,8 @@ class Source:
 
     def _as_trained(self, config: FrozenConfig, weights: Sequence[bytes]) -> Contents:
         dataset = self.dataset(config.is_refit)
-        fields = [field for member in config.networks for field in make_fields(dataset.catalog, member.encoding)]
-        catalog = dataset.catalog.narrowed_to({channel for field in fields for channel in field.channels})
+        fields = [own for member in config.networks for own in make_fields(dataset.catalog, member.encoding)]
+        catalog = dataset.catalog.narrowed_to(layout(fields))
         tables = Tables()
         tables.read(self.folder / REFIT / ENCODERS if config.is_refit else self.folder / ENCODERS, catalog.table_keys)
         return Contents(config, catalog.replace(held_out=dataset.held_out_gaps()), tables, list(weights))

@@ -16,6 +16,7 @@ from autoctr.serving.contents import check_output
 from autoctr.serving.frozen import FrozenConfig, Member
 from autoctr.serving.retrain import refit_member, train_member
 from autoctr.serving.scorer import Scorer
+from autoctr.serving.source import Source
 from autoctr.study import refresh, trials, winner
 from autoctr.study.baseline import Baseline
 from autoctr.study.folder import StudyFolder
@@ -51,6 +52,10 @@ class Results:
                     raise
 
     @cached_property
+    def source(self) -> Source:
+        return self.folder.source
+
+    @cached_property
     def best_single(self) -> FrozenTrial:
         """The best of the trials whose weights are kept. It is the winner until a final stage has ended."""
         candidates = self.standing.eligible_finalists or self.finalists
@@ -64,7 +69,7 @@ class Results:
     def frozen(self, members: Sequence[Member]) -> FrozenConfig:
         numbers = [member.trial or 0 for member in members]
         logits = [self.valid_logits[n] if n in self.valid_logits else self.folder.valid_logits(n) for n in numbers]
-        return self.folder.source.freeze(members, logits)
+        return self.source.freeze(members, logits)
 
     def best(self) -> FrozenConfig:
         """The winner's config, with its test scores if a finished search has recorded them."""
@@ -77,7 +82,7 @@ class Results:
 
     def estimate_refresh_gains(self, config: FrozenConfig) -> None:
         logits = [member.share * self.folder.valid_logits(member.trial or 0) for member in config.networks]
-        gains = refresh.estimate(self.folder.source, torch.stack(logits).sum(0))
+        gains = refresh.estimate(self.source, torch.stack(logits).sum(0))
         if gains.by_period:
             gains.write(self.folder.refresh_gains)
 
@@ -106,7 +111,7 @@ class Results:
         """The winner and the ensemble get test scores. Other trials don't, so that they can't be shopped among."""
         check_output(output)
         self.folder.verify_data()
-        source = self.folder.source
+        source = self.source
         if ensemble and number is not None:
             raise UserError("Pass --trial or --ensemble, not both.")
         if number is not None and number not in self.valid_logits:
@@ -129,11 +134,11 @@ class Results:
         if not 0 <= number < len(self.trials) or self.trials[number].state != TrialState.COMPLETE:
             raise UserError(f"The study has no completed trial {number}. Choose one that was not pruned.")
         trained = _train_again(self.folder, self.trials[number], on_progress)
-        return self.folder.source.freeze([trials.member(self.trials[number])], [trained.logits]), [trained.weights]
+        return self.source.freeze([trials.member(self.trials[number])], [trained.logits]), [trained.weights]
 
     def _check_scores(self, config: FrozenConfig, weights: Sequence[bytes]) -> None:
         """The weights and the data must give the logits on which the trials were chosen."""
-        dataset = self.folder.source.dataset()
+        dataset = self.source.dataset()
         rows = dataset.rows("valid")[:CHECKED_ROWS]
         found = Scorer(config.networks, weights, Calibration(), dataset.catalog).logits(dataset.arrays, rows)
         recorded = sum(m.share * self.folder.valid_logits(m.trial or 0)[: len(rows)] for m in config.networks)
@@ -143,7 +148,7 @@ class Results:
     def _validation(self, finalists: Sequence[FrozenTrial]) -> tuple[torch.Tensor, Judge]:
         if not finalists:
             raise UserError(f"The study in {self.folder.path} has no completed trial yet. Let the search run longer.")
-        dataset = self.folder.source.dataset()
+        dataset = self.source.dataset()
         rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
         logits = torch.stack([self.valid_logits[trial.number][: len(rows)] for trial in finalists])
         return logits, Judge.of(dataset.arrays, rows)

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from scipy import optimize, sparse, special
+from torch import Tensor
 
 from autoctr.data.dataset import Dataset, Role
 from autoctr.data.encode.fields import Encoding, make_fields
@@ -14,12 +16,13 @@ ENCODING = Encoding(min_count=1, numeric="binned")
 MAX_CELLS = 10_000_000  # of the training rows, which keeps a fit to a few seconds
 STRENGTHS = (100.0, 10.0, 1.0)  # λ in λ/2·‖w‖² beside the summed loss. Each fit starts from the one before.
 N_ITERATIONS = 25
+MIN_RATE = 1e-6
 
 
 @dataclass(frozen=True)
 class Linear:
     weights: Tensor  # for each table row. Row 0 is padding, and stays 0.
-    bias: Tensor
+    bias: float
     n_rows: int  # that it was fitted on
 
 
@@ -30,8 +33,19 @@ class LinearFitter:
         self._feed = Feed(Store(dataset, torch.device("cpu")), fields)
         self._n_table_rows = 1 + sum(field.n_rows for field in fields)
         n_rows = MAX_CELLS // sum(field.width for field in fields)
-        self._train = self._feed.read(dataset.rows("train")[:n_rows])  # they are stored shuffled
-        self._used, self._places = self._train.ids.unique(return_inverse=True)
+        train = self._feed.read(dataset.rows("train")[:n_rows])  # they are stored shuffled
+        self._labels = train.labels.numpy()
+        self._row_weights = (train.weights / train.weights.mean()).numpy()
+
+        # A column for each table row that these rows use, but for padding.
+        ids = train.ids.numpy()
+        is_used = np.zeros(self._n_table_rows, bool)
+        is_used[ids] = True
+        is_used[0] = False
+        self._used = torch.from_numpy(np.flatnonzero(is_used))
+        columns = (is_used.cumsum(dtype=np.int32) - 1)[ids[ids > 0]]
+        row_starts = np.r_[0, np.count_nonzero(ids, axis=1).cumsum()].astype(np.int32)
+        self._features = sparse.csr_array((np.ones(len(columns), np.float32), columns, row_starts))
 
     def best_strength(self) -> tuple[float, Linear]:
         """By the validation AUC."""
@@ -44,30 +58,37 @@ class LinearFitter:
 
     def fit(self, strength: float, start: Linear | None = None) -> Linear:
         """By L-BFGS, with each weight scaled by its curvature, as common and rare ids differ a millionfold in that."""
-        labels, row_weights = self._train.labels, self._train.weights / self._train.weights.mean()
-        rate = (labels @ row_weights / row_weights.sum()).clamp(1e-6, 1 - 1e-6)
-        counts = self._places.flatten().bincount(row_weights.repeat_interleave(self._places.shape[1])).float()
-        scales = (counts * rate * (1 - rate) + strength).rsqrt() * (self._used > 0)
-        bias_scale = (len(labels) * rate * (1 - rate)).rsqrt()
-        scaled = torch.zeros_like(scales) if start is None else (start.weights[self._used] / scales).nan_to_num()
-        scaled_bias = (rate.logit() if start is None else start.bias) / bias_scale
-        parameters = [scaled.requires_grad_(), scaled_bias.requires_grad_()]
-        optimiser = torch.optim.LBFGS(parameters, max_iter=N_ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
+        rate = np.clip(np.average(self._labels, weights=self._row_weights), MIN_RATE, 1 - MIN_RATE)
+        curvatures = self._with_bias(self._row_weights) * rate * (1 - rate)
+        curvatures[:-1] += strength
+        scales = curvatures**-0.5
 
-        def loss() -> Tensor:
-            optimiser.zero_grad()
-            weights = scaled * scales
-            logits = weights.index_select(0, self._places.flatten()).view_as(self._places).sum(1)
-            losses = nn.functional.binary_cross_entropy_with_logits(
-                logits + scaled_bias * bias_scale, labels, row_weights, reduction="none"
-            )
-            total = losses.double().sum() + strength / 2 * weights.double().square().sum()
-            total.backward()
-            return total
+        def scaled_loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+            loss, gradient = self._loss(scaled * scales, strength)
+            return loss, gradient * scales
 
-        optimiser.step(loss)
-        weights = torch.zeros(self._n_table_rows).index_put_((self._used,), (scaled * scales).detach())
-        return Linear(weights, (scaled_bias * bias_scale).detach(), len(labels))
+        first = np.r_[np.zeros(len(self._used)), special.logit(rate)]
+        if start:
+            first = np.r_[start.weights[self._used].numpy(), start.bias]
+        found = optimize.minimize(
+            scaled_loss, first / scales, method="L-BFGS-B", jac=True, options={"maxiter": N_ITERATIONS}
+        )
+        parameters = torch.from_numpy(found.x * scales).float()
+        weights = torch.zeros(self._n_table_rows).index_put_((self._used,), parameters[:-1])
+        return Linear(weights, float(parameters[-1]), len(self._labels))
+
+    def _loss(self, parameters: np.ndarray, strength: float) -> tuple[float, np.ndarray]:
+        """And its gradient. The bias is the last parameter."""
+        weights, bias = parameters[:-1], parameters[-1]
+        logits = (self._features @ weights.astype(np.float32)).astype(float) + bias
+        losses = np.logaddexp(0, logits) - self._labels * logits
+        gradient = self._with_bias(self._row_weights * (special.expit(logits) - self._labels))
+        gradient[:-1] += strength * weights
+        return (self._row_weights * losses).sum() + strength / 2 * np.square(weights).sum(), gradient
+
+    def _with_bias(self, by_row: np.ndarray) -> np.ndarray:
+        """The sums over each feature's rows, and then over all rows."""
+        return np.r_[by_row.astype(np.float32) @ self._features, by_row.sum()].astype(float)
 
     def logits(self, fit: Linear, role: Role) -> Tensor:
         rows, size = self._dataset.rows(role), self._feed.block_rows

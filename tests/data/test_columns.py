@@ -2,9 +2,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import autoctr
+from benchmarks.trials import encoded
 from tests import helpers
 
 N = 3000
@@ -79,3 +81,9 @@ def test_flags_and_an_edited_schema_override_the_inference(cli):
     Path("schema.yaml").write_text(Path("schema.yaml").read_text().replace("kind: categorical", "kind: ignored"))
     columns = cli("inspect", "--dataset", "a.csv", "--schema", "schema.yaml", "--json")["columns"]
     assert [column["kind"] for column in columns.values()] == ["numeric", "ignored", "ignored", "ignored", "datetime"]
+
+
+def test_a_data_set_keeps_no_file_open(tmp_path):
+    n_open = psutil.Process().num_fds()
+    dataset = encoded(helpers.clicks(), tmp_path / "data")
+    assert psutil.Process().num_fds() - n_open < len(dataset.arrays) / 2

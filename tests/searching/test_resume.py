@@ -28,12 +28,13 @@ def test_one_worker_gives_the_same_study_through_ctrl_c_and_whatever_the_test_la
 
     flags = ["--test", "flipped.csv", *flags]
     command = [*helpers.AUTOCTR, "search", "--dataset", "train.csv", "--study", "second", *flags, "9"]
-    with tempfile.TemporaryDirectory(dir="/tmp") as temporary:
+    with tempfile.TemporaryDirectory("-with-a-name-that-is-too-long-for-a-socket") as temporary:
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": os.environ | {"TMPDIR": temporary}}
         driver = psutil.Popen(command, text=True, start_new_session=True, **options)
         next(line for line in driver.stderr if line.startswith("trial 2 "))
         family = driver.children(recursive=True)
         assert [folder.stat().st_mode & 0o777 for folder in Path(temporary).glob("autoctr-*")] == [0o700]
+        assert list(Path(temporary).glob("autoctr-*/r/session_*/logs"))
         os.killpg(driver.pid, signal.SIGINT)  # as a terminal sends it
         out, err = driver.communicate(timeout=60)
         assert driver.returncode == 130 and "Best so far" in out and "same command" in out and "Traceback" not in err

@@ -119,11 +119,13 @@ def test_only_the_finalists_keep_weights_and_another_trial_is_retrained(study_co
     assert list(scores) == ["valid"] and scores["valid"].auc == pytest.approx(other["valid_auc"], abs=1e-6)
 
 
-def test_field_importance_points_at_what_was_planted(searched):
+@pytest.mark.parametrize("n_shuffled", [25, 6])
+def test_field_importance_points_at_what_was_planted(searched, n_shuffled, monkeypatch):
+    monkeypatch.setattr("autoctr.reporting.importance.MAX_COLUMNS", n_shuffled)
     results = Results(StudyFolder(searched.study))
-    importance = diagnostics.examine(results).importance.set_index("column")["loss"]
+    importance = diagnostics.examine(results).importance.table.set_index("column")["loss"]
     assert set(importance.index[:5]) == {column for interaction in PLANTED for column in interaction}
-    assert abs(importance["browser"]) < 0.005
+    assert len(importance) <= n_shuffled and abs(importance.iloc[-1]) < 0.005
 
 
 def test_ablation_points_at_a_planted_pair():

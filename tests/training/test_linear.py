@@ -13,7 +13,7 @@ from tests import helpers
 def test_the_logistic_regression_is_scikit_learns(strength, tmp_path):
     rows = helpers.clicks(3000).assign(w=lambda rows: 1 + rows.index % 3)
     fitter = LinearFitter(encoded(rows, tmp_path / "data", overrides=Overrides(weight="w")))
-    ids, _, labels, weights = (part.numpy() for part in fitter._train)
+    ids, _, labels, weights = (part.numpy() for part in fitter._feed.read(fitter._dataset.rows("train")))
     owners = np.arange(len(ids)).repeat(ids.shape[1])
     design = scipy.sparse.csr_array((np.ones(ids.size), (owners, ids.ravel())))[:, 1:]  # without the padding
     theirs = LogisticRegression(alpha=strength * weights.mean(), tol=1e-8, max_iter=1000).fit(design, labels, weights)
