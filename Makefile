@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-lowest lint
 
 setup: .venv/installed
 
@@ -24,6 +24,14 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The tests on the oldest release of each dependency that pyproject.toml allows.
+test-lowest: setup
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[onnx]'
+	$(BIN)/uv pip install --quiet --python .venv-lowest --editable '.[dev]'
+	.venv-lowest/bin/pytest --numprocesses 2 --dist loadgroup
 
 test: lint
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadgroup

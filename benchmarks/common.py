@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PEERS = Path(os.environ.get("AUTOCTR_PEERS", ROOT / ".venv-peers"))
+PINNED = ("fuxictr==2.3.10", "torch-rechub==0.9.0", "catboost==1.2.10", "lightgbm==4.7.0")
 
 
 def peers_python():
@@ -18,8 +19,8 @@ def peers_python():
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", PEERS], check=True)
         torch = f"torch=={version('torch').partition('+')[0]}"
-        _install(python, torch, "fuxictr", "polars<2", "torch-rechub", "catboost", "lightgbm", "requests")
-        _install(python, "--no-deps", "deepctr-torch")  # it asks for TensorFlow, and needs none
+        _install(python, torch, *PINNED, "polars<2", "requests")
+        _install(python, "--no-deps", "deepctr-torch==0.3.0")  # it asks for TensorFlow, and needs none
     return python
 
 
@@ -29,7 +30,7 @@ def autogluon_python():
     python = folder / "bin" / "python"
     if not python.exists():
         subprocess.run([os.environ.get("AUTOGLUON_PYTHON", "python3.13"), "-m", "venv", folder], check=True)
-        _install(python, "torch", "autogluon.tabular[lightgbm,catboost,xgboost]>=1.6", "einops")
+        _install(python, "torch", "autogluon.tabular[lightgbm,catboost,xgboost]==1.6.3", "einops")
     return python
 
 

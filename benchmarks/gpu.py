@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import traceback
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -59,12 +60,15 @@ def trials_per_hour(scratch):
     recipe, table = study.winner.networks[0].recipe, study.trials
     _refuse_failures(table)
     n_rows = table["checks"].sum() * recipe.steps_per_check(study.winner.data.rows["train"]) * job.batch_size
-    peer = common.call(peers_python(), "benchmarks.peers.networks", "FuxiCTR", json.dumps(shape))["shipped"]
+    command = [peers_python(), "-m", "benchmarks.peers.networks", "FuxiCTR", json.dumps(shape)]
+    with closing(speed.Contestant(command)) as fuxictr:
+        fuxictr.answer()
+        peer = max(fuxictr.ask("train")["rate"] for _ in range(speed.N_ROUNDS))
     print(f"{len(table) * 3600 / SEARCH_SECONDS:,.0f} trials an hour: {n_rows / SEARCH_SECONDS / peer:.1f}× FuxiCTR")
 
 
 def step_speed(_):
-    speed.compare(["criteo-1m"], MODELS, peers_python())
+    speed.table(["criteo-1m"], MODELS, Workload.n_batches, peers_python())
 
 
 def _refuse_failures(trials):

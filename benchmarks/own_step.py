@@ -1,7 +1,6 @@
-"""Times autoctr's own loop on one workload, with its L2, clipping, batching and weight averaging all on."""
+"""autoctr's own loop on one workload, with its shuffling, value dropout, L2, clipping and weight averaging."""
 
-import itertools
-import time
+import sys
 
 import numpy as np
 import torch
@@ -10,12 +9,13 @@ from autoctr.data.dataset import Dataset
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.categorical import Categorical
 from autoctr.training import devices
-from autoctr.training.cost import Probe
 from autoctr.training.feed import Store
-from autoctr.training.recipe import MAX_ROWS_PER_CHECK, Design
+from autoctr.training.recipe import Design
 from autoctr.training.trainer import AVERAGES_PER_CHECK, Trainer
 from benchmarks import workload
 from benchmarks.peers import eager
+
+MATMULS = ("mm", "addmm", "bmm", "baddbmm", "mv")
 
 
 def design(job):
@@ -34,7 +34,7 @@ def design(job):
         },
     }[job.model]
     dnn = {"depth": job.depth, "width": job.width, "dropout": job.dropout}
-    recipe = {"batch_size": job.batch_size, "auxiliary_weight": 0.1 * (job.model == "non"), "value_dropout": 0}
+    recipe = {"batch_size": job.batch_size, "auxiliary_weight": 0.1 * (job.model == "non")}
     architecture = {"d_embedding": job.d, "dnn": dnn, **parts}
     return Design.parse({"encoding": {"min_count": 1}, "architecture": architecture, "recipe": recipe})
 
@@ -48,33 +48,30 @@ def dataset(job):
     return Dataset(Catalog(columns=columns), arrays, {"train": len(labels), "valid": job.batch_size, "test": 0})
 
 
-def measure(job):
+def prepare(job):
     devices.tune_memory()
+    torch.set_flush_denormal(True)  # as `devices.cpu_settings` does
     data = dataset(job)
-    with devices.cpu_settings(torch.get_num_threads()):
-        trainer = Trainer(design(job), Store(data, workload.DEVICE), seed=0)
-        for _ in range(2):
-            trainer.step()
-        step = workload.seconds_each(lambda _: trainer.step(), itertools.count())
-        averaging = workload.seconds_each(lambda _: trainer.average(1), itertools.count())
-        rows_per_check = MAX_ROWS_PER_CHECK if sum(job.sizes) > 100_000 else 100_000  # as on logs of these shapes
-        step += averaging * AVERAGES_PER_CHECK * job.batch_size / rows_per_check
-        batch = trainer.feed.read(data.rows("valid"))
-        score = workload.seconds_each(trainer.score, itertools.repeat(batch))
-    multiplications = Probe(design(job), data.catalog).cost(data.sizes["train"]).multiplications
-    return {"train": step, "score": score, "matmuls": 3 * multiplications * job.batch_size / _multiplication_rate()}
+    trainer = Trainer(design(job), Store(data, workload.DEVICE), seed=0, max_steps=sys.maxsize)
+    # Averaging sweeps the table. It comes as often as on a real log of this shape, and at least once in an epoch.
+    trainer.steps_per_check = min(trainer.recipe.steps_per_check(job.log_rows), AVERAGES_PER_CHECK * job.n_batches)
+    rows = trainer.feed.read(data.rows("train"))
 
+    def train():
+        for _ in range(job.n_batches):
+            trainer.advance(pause_at=0)
 
-def _multiplication_rate():
-    """Of one large matmul, in the precision that training uses."""
-    a, timings = torch.randn(2048, 2048, device=workload.DEVICE), []
-    for _ in range(4):
-        start = time.perf_counter()
-        with devices.mixed_precision(workload.DEVICE):
-            (a @ a)[0, 0].item()
-        timings.append(time.perf_counter() - start)
-    return 2048**3 / min(timings)
+    def score():
+        trainer.score(rows)
+
+    def matmul_share():
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            train()
+        seconds = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
+        return sum(seconds.get(f"aten::{name}", 0) for name in MATMULS) / sum(seconds.values())
+
+    return {"train": train, "score": score, "matmul share": matmul_share}
 
 
 if __name__ == "__main__":
-    workload.main(measure)
+    workload.serve(prepare)

@@ -50,7 +50,7 @@ def compare(folder, arguments, scratch):
         *(f"{judge.auc(scores):.4f} ({peer['seconds']:.0f} s)" for scores, peer in zip(theirs, peers)),
         f"{judge.auc(own):.4f} ({seconds:.0f} s)",
         f"{lead:+.4f}",
-        f"{(judge.influence(own) - judge.influence(better)).norm():.4f}",
+        f"{judge.paired_auc_error(own, better):.4f}",
         f"{found['training_seconds'] / psutil.cpu_count() / arguments.seconds:.0%}",
         sum(found["trials"].values()),
         list(verdicts.values()).count("untested"),

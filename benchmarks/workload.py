@@ -1,18 +1,15 @@
 """The synthetic shapes and the architectures that every library is timed on, and the timing itself."""
 
-import itertools
 import json
 import resource
-import statistics
 import sys
 import time
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
-N_BATCHES = 16
-MIN_SECONDS, MIN_STEPS = 1.5, 3
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
@@ -23,9 +20,9 @@ def _spread(n_fields, n_values):
 
 
 SHAPES = {
-    "frappe": {"sizes": [957, 4082, 7, 7, 2, 3, 2, 9, 80, 233], "d": 10},
-    "criteo-1m": {"sizes": _spread(39, 1_000_000), "d": 16},
-    "criteo-10m": {"sizes": _spread(39, 10_000_000), "d": 16},
+    "frappe": {"sizes": [957, 4082, 7, 7, 2, 3, 2, 9, 80, 233], "d": 10, "log_rows": 202_027},
+    "criteo-1m": {"sizes": _spread(39, 1_000_000), "d": 16, "log_rows": 5_000_000},
+    "criteo-10m": {"sizes": _spread(39, 10_000_000), "d": 16, "log_rows": 46_000_000},
 }
 MODELS = ("dnn", "dcnv2", "xdeepfm", "autoint", "fgcnn", "non")
 
@@ -35,6 +32,8 @@ class Workload:
     model: str
     sizes: list
     d: int
+    log_rows: int = 0  # of a real log of this shape
+    n_batches: int = 40  # in an epoch
     batch_size: int = 4096
     depth: int = 3
     width: int = 400
@@ -45,32 +44,30 @@ class Workload:
 
     def rows(self):
         """Ids drawn log-uniformly, which is Zipf's law, and labels."""
-        rng, n_rows = np.random.default_rng(0), N_BATCHES * self.batch_size
+        rng, n_rows = np.random.default_rng(0), self.n_batches * self.batch_size
         ids = np.stack([(size + 1) ** rng.random(n_rows) - 1 for size in self.sizes], axis=1).astype(np.int64)
         return ids, (rng.random(n_rows) < 0.25).astype(np.float32)
 
 
-def seconds_each(work, items):
-    """The median time of `work` on the next item, fetching included."""
-    timings, chunk = [], 20 if DEVICE.type == "cuda" else 1
-    while len(timings) <= MIN_STEPS or sum(timings[1:]) * chunk < MIN_SECONDS:
-        start = time.perf_counter()
-        for item in itertools.islice(items, chunk):
-            work(item)
-        if DEVICE.type == "cuda":
-            torch.cuda.synchronize()
-        timings.append((time.perf_counter() - start) / chunk)
-    return statistics.median(timings[1:])
+def serve(prepare):
+    """Answer each line of standard input with the rows per second of the work that it names.
+
+    `prepare` takes the workload, which comes as JSON in the last argument. It gives a function for each name.
+    """
+    job, answers = Workload(**json.loads(sys.argv[-1])), sys.stdout
+    with redirect_stdout(sys.stderr):  # the peers print as they go
+        works = prepare(job)
+        print("{}", file=answers, flush=True)
+        for line in sys.stdin:
+            start = time.perf_counter()
+            result = works[line.strip()]()
+            if DEVICE.type == "cuda":
+                torch.cuda.synchronize()
+            rate = job.n_batches * job.batch_size / (time.perf_counter() - start)
+            print(json.dumps({"rate": rate, "result": result, "peak_bytes": _peak_bytes()}), file=answers, flush=True)
 
 
-def endless(loader):
-    while True:
-        yield from loader
-
-
-def main(measure):
-    """`measure` gives seconds per batch by name. The workload comes as JSON in the last argument."""
-    workload = Workload(**json.loads(sys.argv[-1]))
-    rates = {name: workload.batch_size / seconds for name, seconds in measure(workload).items()}
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(json.dumps(rates | {"peak_bytes": torch.cuda.max_memory_allocated() if DEVICE.type == "cuda" else peak}))
+def _peak_bytes():
+    if DEVICE.type == "cuda":
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -81,13 +81,15 @@ class _OneDnnLinear(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
-def mixed_precision(device: torch.device) -> torch.autocast:
-    """Training uses bfloat16 where the hardware has it. Emulated, it is several times slower than float32."""
+def has_bfloat16(device: torch.device) -> bool:
+    """In its hardware. Emulated, it is several times slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    wanted = native and os.environ.get("AUTOCTR_PRECISION") != "float32"
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    wanted = has_bfloat16(device) and os.environ.get("AUTOCTR_PRECISION") != "float32"
     return torch.autocast(device.type, torch.bfloat16, enabled=wanted, cache_enabled=False)
 
 

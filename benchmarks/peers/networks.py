@@ -1,10 +1,9 @@
-"""Times one peer on one workload: python -m benchmarks.peers.networks LIBRARY WORKLOAD_JSON
+"""One peer on one workload: python -m benchmarks.peers.networks LIBRARY WORKLOAD_JSON
 
-Each gets its quickest settings: no L2 term, fused Adam, no metrics. `train` is with batches that are ready on the
-device, and `shipped` is with the library's own data loader.
+An epoch is the library's own call, with its own loader and its quickest settings: no L2 term, fused Adam, no metrics.
+Scoring gets batches that are ready on the device. Each function gives the model, its epoch, and those batches.
 """
 
-import itertools
 import sys
 import tempfile
 
@@ -26,10 +25,11 @@ def fuxictr(job, folder):
     ids, labels = job.rows()
     np.savez(f"{folder}/rows.npz", label=labels, **dict(zip(feature_map.features, ids.T)))
     loader = NpzDataLoader(feature_map, f"{folder}/rows.npz", job.batch_size, shuffle=True, num_workers=0)
-    return model, loader, lambda batch: model.train_step(batch).item(), model
+    model._total_steps, model._eval_steps, model._stop_training = 0, sys.maxsize, False  # as `fit` would set them
+    return model, lambda: model.train_epoch(loader), list(loader)
 
 
-def fuxictr_model(job, folder, feature_map=None):
+def fuxictr_model(job, folder, feature_map=None, **settings):
     """The package has the layers and the training step. The models of its zoo wire them up like this."""
     from fuxictr.features import FeatureMap
     from fuxictr.pytorch import layers
@@ -56,9 +56,8 @@ def fuxictr_model(job, folder, feature_map=None):
 
     class Model(BaseModel):
         def __init__(self):
-            super().__init__(
-                feature_map, gpu=0 if DEVICE.type == "cuda" else -1, verbose=0, model_root=folder, metrics=[]
-            )
+            gpu = 0 if DEVICE.type == "cuda" else -1
+            super().__init__(feature_map, gpu=gpu, verbose=0, model_root=folder, metrics=["AUC"], **settings)
             self.embedding = layers.FeatureEmbedding(feature_map, job.d)
             units = [job.width] * job.depth
             self.dnn = layers.MLP_Block(d_flat, units, output_dim=1, dropout_rates=job.dropout, batch_norm=True)
@@ -73,6 +72,7 @@ def fuxictr_model(job, folder, feature_map=None):
             elif job.model == "autoint":
                 blocks = [Attention() for _ in range(job.attention_depth)]
                 self.side = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(d_flat, 1))
+            self.reset_parameters()
             self.model_to_device()
             self.compile("adam", "binary_crossentropy", 1e-3)
             self.optimizer, self._max_gradient_norm = torch.optim.Adam(self.parameters(), fused=True), 10
@@ -104,12 +104,16 @@ def deepctr(job, folder):
     else:
         model = models.AutoInt([], columns, job.attention_depth, 2, **usual)
     ids, labels = job.rows()
-    return _plain(model, data.TensorDataset(torch.tensor(ids).float(), torch.tensor(labels)), job)
+    model.compile(torch.optim.Adam(model.parameters(), fused=True), "binary_crossentropy")
+    by_name = {column.name: own for column, own in zip(columns, ids.T)}
+    batches = torch.tensor(ids).float().split(job.batch_size)
+    return model, lambda: model.fit(by_name, labels, job.batch_size, verbose=0), batches
 
 
 def rechub(job, folder):
     from torch_rechub.basic.features import SparseFeature
     from torch_rechub.models import ranking
+    from torch_rechub.trainers import CTRTrainer
     from torch_rechub.utils.data import TorchDataset
 
     features = [SparseFeature(f"f{i}", size, job.d) for i, size in enumerate(job.sizes)]
@@ -119,45 +123,47 @@ def rechub(job, folder):
     else:
         model = ranking.AutoInt(features, [], job.attention_depth, 2, mlp_params=mlp)
     ids, labels = job.rows()
-    return _plain(model, TorchDataset({f.name: column for f, column in zip(features, ids.T)}, labels), job)
+    rows = TorchDataset({feature.name: column for feature, column in zip(features, ids.T)}, labels)
+    loader = data.DataLoader(rows, job.batch_size, shuffle=True)
+    trainer = CTRTrainer(model, optimizer_params={"fused": True}, device=str(DEVICE), model_path=folder)
+    return model, lambda: trainer.train_one_epoch(loader), [inputs for inputs, _ in loader]
 
 
 def eager(job, folder):
-    return _plain(EagerNetwork(job), data.TensorDataset(*map(torch.tensor, job.rows())), job)
+    model = EagerNetwork(job).to(DEVICE)
+    optimiser = torch.optim.Adam(model.parameters(), fused=True)
+    ids, labels = (torch.tensor(own, device=DEVICE) for own in job.rows())
 
+    def epoch():
+        for rows in torch.randperm(len(labels), device=DEVICE).split(job.batch_size):
+            optimiser.zero_grad()
+            loss = nn.functional.binary_cross_entropy(model(ids[rows]).view(-1), labels[rows])
+            (loss + model.auxiliary_loss(labels[rows]) if job.model == "non" else loss).backward()
+            optimiser.step()
 
-def _plain(model, rows, job):
-    """The loop of these libraries' `fit`."""
-    optimiser = torch.optim.Adam(model.to(DEVICE).parameters(), fused=True)
-
-    def step(batch):
-        inputs, labels = _on_device(batch)
-        optimiser.zero_grad()
-        loss = nn.functional.binary_cross_entropy(model(inputs).view(-1), labels)
-        (loss + model.auxiliary_loss(labels) if job.model == "non" else loss).backward()
-        optimiser.step()
-        return loss.item()
-
-    return model, data.DataLoader(rows, job.batch_size, shuffle=True), step, lambda batch: model(_on_device(batch[0]))
-
-
-def _on_device(batch):
-    return tree_map(lambda tensor: tensor.to(DEVICE), batch)
+    return model, epoch, ids.split(job.batch_size)
 
 
 LIBRARIES = {"FuxiCTR": fuxictr, "DeepCTR-Torch": deepctr, "torch-rechub": rechub, "eager PyTorch": eager}
 
 
-def measure(job):
-    with tempfile.TemporaryDirectory() as folder:
-        model, loader, step, score = LIBRARIES[sys.argv[1]](job, folder)
-        ready = itertools.cycle(list(map(_on_device, itertools.islice(loader, 4))))
-        seconds = {"train": workload.seconds_each(step, ready)}
-        seconds["shipped"] = workload.seconds_each(step, workload.endless(loader))
+def prepare(job, folder):
+    model, epoch, batches = LIBRARIES[sys.argv[1]](job, folder)
+    ready = tree_map(lambda tensor: tensor.to(DEVICE), batches)
+
+    def train():
+        model.train()
+        epoch()
+
+    def score():
+        model.eval()
         with torch.no_grad():
-            model.eval()
-            return seconds | {"score": workload.seconds_each(score, ready)}
+            for batch in ready:
+                model(batch)
+
+    return {"train": train, "score": score}
 
 
 if __name__ == "__main__":
-    workload.main(measure)
+    with tempfile.TemporaryDirectory() as scratch:
+        workload.serve(lambda job: prepare(job, scratch))

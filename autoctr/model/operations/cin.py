@@ -1,5 +1,6 @@
 """xDeepFM's compressed interaction network: X^k_h = Σ_ij W^k_hij (X^{k−1}_i ∘ X^0_j), each layer summed over D."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -10,7 +11,8 @@ from autoctr.config import Config
 from autoctr.model.layers import join
 from autoctr.model.operations.base import Operation
 
-PRODUCTS_AT_ONCE = 1024  # for each row
+PRODUCTS_AT_ONCE = 1 << 19  # 2 MB, which stay in a CPU's cache
+MIN_COLUMNS = 64  # fewer would slow the matmuls
 # A product of three small embeddings is tiny. From PyTorch's usual start, the DNN takes the embeddings over first.
 WEIGHT_GAIN = 3
 UNNORMALISED_WEIGHT = 0.3
@@ -40,17 +42,48 @@ class CIN(Operation):
     def forward(self, fields: Tensor) -> Tensor:
         *inner, last = self.layers
         x, pooled = fields, []
-        x0 = maps = fields.permute(1, 2, 0).contiguous() if inner else fields  # [F, D, B]
+        x0 = maps = fields.permute(1, 0, 2).flatten(1) if inner else fields  # [F, B·D]
         for layer in inner:
-            maps = _compress(layer.weight, maps, x0)
-            x = maps.permute(2, 0, 1).contiguous()
+            maps = _Compression.apply(layer.weight.unflatten(1, (maps.shape[0], -1)), maps, x0)
+            x = maps.unflatten(1, (-1, fields.shape[2])).transpose(0, 1)
             pooled.append(x.sum(2))
         # The last layer is only ever summed over D, so sum first: the same function for a D-th of the work.
         return torch.cat([*pooled, last((x @ fields.mT).flatten(1))], dim=1)
 
 
-def _compress(weight: Tensor, maps: Tensor, x0: Tensor) -> Tensor:
-    """A few of the D coordinates at a time, so that their outer products stay in the cache."""
-    size = max(PRODUCTS_AT_ONCE // weight.shape[1], 1)
-    products = ((a.unsqueeze(1) * b).flatten(0, 1) for a, b in zip(maps.split(size, 1), x0.split(size, 1)))
-    return join([(weight @ part.flatten(1)).unflatten(1, part.shape[1:]) for part in products])
+class _Compression(torch.autograd.Function):
+    """out[h, n] = Σ_ij W[h, i, j] · a[i, n] · b[j, n]
+
+    Autograd would keep all the products, and pass over them four times more. Each gradient is itself such a sum.
+    """
+
+    @staticmethod
+    def forward(context: Any, weight: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        context.save_for_backward(weight, a, b)
+        context.is_square = a is b
+        return join([weight.flatten(1) @ products for _, products in _products(a, b)])
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        weight, a, b = (saved.to(gradient.dtype) for saved in context.saved_tensors)
+        to_a = (weight + weight.mT if context.is_square else weight).transpose(0, 1).flatten(1)  # [i, h·j]
+        of_a, of_weight = [], torch.zeros_like(to_a, dtype=context.saved_tensors[0].dtype)
+        for columns, products in _products(gradient.contiguous(), b):
+            of_a.append(to_a @ products)
+            of_weight += a[:, columns] @ products.T
+        of_weight = of_weight.unflatten(1, (len(weight), -1)).transpose(0, 1)
+        if context.is_square:  # `of_a` has both parts
+            return of_weight, join(of_a), None
+        to_b = weight.permute(2, 0, 1).flatten(1)  # [j, h·i]
+        return of_weight, join(of_a), join([to_b @ products for _, products in _products(gradient, a)])
+
+
+def _products(a: Tensor, b: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """a[i, n] · b[j, n] as [i·j, n], for some of the n at a time."""
+    if not a.is_cpu or torch.compiler.is_exporting():
+        parts = [slice(None)]
+    else:
+        size = max(PRODUCTS_AT_ONCE // (len(a) * len(b)), MIN_COLUMNS)
+        parts = [slice(start, start + size) for start in range(0, a.shape[1], size)]
+    for columns in parts:
+        yield columns, (a[:, None, columns] * b[:, columns]).flatten(0, 1)
