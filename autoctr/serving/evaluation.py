@@ -58,7 +58,7 @@ def evaluate(config: FrozenConfig, catalog: Catalog, rows: Scored, by: str | Non
         held_out = _on_test_rows(config, rows.source, rows.logits)
     judge = Judge.of(arrays, range(len(rows.logits)))
     return Evaluation(
-        scores=_judged(arrays, rows.logits),
+        scores=judge.scores(rows.logits),
         seen=_is_seen(config, catalog.clock, role, rows.columns),
         held_out=held_out,
         shifts=rows.shifts,
@@ -100,10 +100,5 @@ def _on_test_rows(config: FrozenConfig, source: Source, logits: Tensor) -> Score
     rows = log.split.rows["test"]
     if len(rows) != config.data.rows["test"]:
         return None
-    return _judged(
-        {name: array[rows] for name, array in dataset.judging_arrays(log).items()}, logits[rows.astype(np.int64)]
-    )
-
-
-def _judged(arrays: Channels, logits: Tensor) -> Scores:
-    return Judge.of(arrays, range(len(logits))).scores(logits)
+    arrays = {name: array[rows] for name, array in dataset.judging_arrays(log).items()}
+    return Judge.of(arrays, range(len(rows))).scores(logits[rows.astype(np.int64)])

@@ -51,7 +51,7 @@ def replayed_logits(model, rows):
     """What `evaluate` judges."""
     seen = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(evaluation, "_judged", lambda _, logits: seen.append(logits.numpy()))
+        patch.setattr(evaluation, "evaluate", lambda _, __, scored, *___: seen.append(scored.logits.numpy()))
         model.evaluate(rows)
     return seen[0]
 
