@@ -41,7 +41,10 @@ class RefreshGains(Config):
 def estimate(source: Source, valid_logits: Tensor) -> RefreshGains:
     """A logistic regression corrects the logits by what a refresh would have changed in the histories."""
     dataset = source.dataset()
-    catalog = dataset.catalog.replace(statistics=tuple(dataset.catalog.fading_histories))
+    histories = dataset.catalog.fading_histories
+    counted = {part.column for history in histories for part in history.parts}
+    columns = tuple(encoder for encoder in dataset.catalog.columns if encoder.column in counted)
+    catalog = dataset.catalog.replace(columns=columns, statistics=tuple(histories))
     clock = catalog.clock
     if clock is None or clock.refresh or not clock.time_format or not catalog.statistics:
         return RefreshGains()

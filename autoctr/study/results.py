@@ -77,7 +77,7 @@ class Results:
         with suppress(UserError):  # best.yaml follows from the trials, so a damaged one is no loss
             stored = FrozenConfig.read(self.folder.best)
             if stored.networks == config.networks and stored.calibration.is_close_to(config.calibration):
-                return stored.replace(reading=config.reading, data=config.data)
+                return config.replace(scores=stored.scores, versions=stored.versions)
         return config
 
     def estimate_refresh_gains(self, config: FrozenConfig) -> None:

@@ -132,8 +132,10 @@ def test_large_data_is_checked_well_inside_an_epoch():
 
 def test_cost_counts_a_dnns_multiplications(store):
     design = Design.parse({"encoding": {"numeric": "binned"}, "architecture": {"dnn": {"depth": 2, "width": 10}}})
-    n_fields = len(Trainer(design, store, 0).feed.fields)
-    assert Probe(design, store.dataset.catalog).cost(1000).multiplications == n_fields * 16 * 10 + 10 * 10 + 10
+    fields = Trainer(design, store, 0).feed.fields
+    pooling = 16 * sum(field.width for field in fields if field.width > 1)
+    expected = pooling + len(fields) * 16 * 10 + 10 * 10 + 10
+    assert Probe(design, store.dataset.catalog).cost(1000).multiplications == expected
 
 
 def test_row_weights_steer_training_and_calibration(brief):

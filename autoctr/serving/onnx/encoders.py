@@ -24,7 +24,8 @@ from autoctr.serving.onnx.tracing import Graph
 
 ML_DOMAIN = "ai.onnx.ml"
 ZEROS = "zeros"  # a channel of its own, for the parts that a key lacks
-NUMBER = r"[-+]?(\d{1,99}\.?\d*|\.\d+)([eE][-+]?\d\d?)?"  # Cast fails on other texts, and past a double's range
+# Cast fails on other texts, and past a double's range.
+NUMBER = r"[-+]?(\d{1,50}(\.\d{0,50})?|\.\d{1,50})([eE][-+]?\d\d?)?"
 
 
 class TracedEncoders:
