@@ -11,11 +11,12 @@ from autoctr.searching.agenda import Agenda, has_levelled_off
 from autoctr.searching.budget import Budget
 from autoctr.searching.final_stage import FinalStage
 from autoctr.searching.folds_stage import FoldsStage
-from autoctr.searching.jobs import FoldsJob, Job, RefitJob, Report
+from autoctr.searching.jobs import FoldsJob, Job, RefitJob, Report, TrialJob
 from autoctr.searching.limits import Assessor
 from autoctr.searching.lineup import LineupChooser
 from autoctr.searching.request import OnEvent
 from autoctr.searching.sampler import LeaderSampler
+from autoctr.searching.screening import Proposal
 from autoctr.searching.trial_runner import TrialRunner
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
@@ -24,7 +25,10 @@ from autoctr.study.standing import Standing
 
 MAX_REFIT_SHARE = 0.25  # of a time budget
 MAX_OVERRUN_SHARE = 0.05  # so that the winner loses no network to a rough estimate of their time
+CLOSING_SECONDS_PER_COLUMN = 0.015  # what a column adds to scoring the winner and writing the report
+MAX_CLOSING_SHARE = 0.1
 GRACE_SECONDS = 120  # past the deadline, for the running jobs to end
+COST_ERROR = 2  # an estimated cost may be too low by this factor
 SHOW_SECONDS, SAVE_SECONDS = 0.5, 3
 
 
@@ -47,6 +51,8 @@ class SearchPlanner:
         self._folds = FoldsStage(folder, budget.trials)
         self._chooser = LineupChooser(folder, assessor.limits, budget.trials, n_workers)
         self._final = FinalStage(folder.final, self._chooser)
+        for_columns = CLOSING_SECONDS_PER_COLUMN * len(assessor.catalog.column_names)
+        self._closing_seconds = min(for_columns, MAX_CLOSING_SHARE * budget.seconds)
         self._shown_at = self._saved_at = 0.0
         self._saved_finalists: list[int] = []
         self._trials.requeue_killed()
@@ -55,10 +61,11 @@ class SearchPlanner:
         if self._final.lineup is None:
             standing = Standing(self._log.trials)
             refit_seconds = self._chooser.seconds_wanted(standing, MAX_REFIT_SHARE * self._budget.seconds)
-            job = self._next_search_job(standing, self._budget.seconds_left - refit_seconds)
+            seconds_left = self._budget.seconds_left - self._closing_seconds
+            job = self._next_search_job(standing, seconds_left - refit_seconds)
             if job or self._trials.running or self._folds.running or not standing.ranked:
                 return job
-            seconds = self._budget.seconds_left + MAX_OVERRUN_SHARE * self._budget.seconds
+            seconds = seconds_left + MAX_OVERRUN_SHARE * self._budget.seconds
             self._final.begin(standing, self._folds.scores, seconds)
         return self._final.next_job()
 
@@ -90,16 +97,26 @@ class SearchPlanner:
             return job
         if not self._budget.allows_trial(len(standing.trials)):
             return None if self._trials.running else self._folds.next_job(standing, seconds_left)
-        if proposal := self._agenda.next_required(standing):
-            return self._trials.start(proposal, seconds_left)
+        if job := self._start(self._agenda.next_required(standing), standing, seconds_left):
+            return job
         is_tuned = self._budget.is_timed and has_levelled_off(standing)  # else the folds wait for the last trial
-        if (is_tuned or len(standing.trials) % 2) and (proposal := self._agenda.next_follow_up(standing)):
-            return self._trials.start(proposal, seconds_left)
+        follow_up = self._agenda.next_follow_up(standing) if is_tuned or len(standing.trials) % 2 else None
+        if job := self._start(follow_up, standing, seconds_left):
+            return job
         if is_tuned and (comparison := self._folds.next_job(standing, seconds_left)):
             return comparison
         sampler = self._log.study.sampler
         assert isinstance(sampler, LeaderSampler)
         return self._trials.start_sampled(sampler, seconds_left)
+
+    def _start(self, proposal: Proposal | None, standing: Standing, seconds_left: float) -> TrialJob | None:
+        """Not one that would end far too late. On hundreds of fields, attention takes a minute for a single check."""
+        if proposal is None:
+            return None
+        shortest = shortest_seconds(proposal.candidate.cost, standing)
+        if shortest > seconds_left + MAX_OVERRUN_SHARE * self._budget.seconds:
+            return None
+        return self._trials.start(proposal, seconds_left)
 
     def _has_time_for_a_trial(self, standing: Standing, seconds_left: float) -> bool:
         """A search has at least one, and starts none that would end before it is half done."""
@@ -129,3 +146,10 @@ class SearchPlanner:
         if lineup := self._final.lineup:
             running += [f"the winner's network {place + 1} of {len(lineup.networks)}" for place in self._final.running]
         self._on_event(progress.of(self._log.trials, running, self._budget, finished))
+
+
+def shortest_seconds(cost: float, standing: Standing) -> float:
+    """For one step and one check, which no deadline can cut short, going by the trials so far."""
+    records = [record for record in map(trials.record, standing.trials) if "seconds_per_check" in record]
+    paces = [(record["seconds_per_step"] + record["seconds_per_check"]) / record["cost"] for record in records]
+    return COST_ERROR * cost * statistics.median(paces) if paces else 0

@@ -3,7 +3,7 @@
 import math
 import signal
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +16,7 @@ from autoctr.searching.request import Event, Notice, OnEvent, SearchRequest
 if TYPE_CHECKING:
     from autoctr.searching.gpus import GpuSurvey
     from autoctr.searching.space import Space
+    from autoctr.study.baseline import Baseline
     from autoctr.study.folder import StudyFolder
 
 
@@ -46,12 +47,16 @@ def search(request: SearchRequest, on_event: OnEvent) -> tuple[Path, bool]:
                 interruption.listen()  # Ray has put in a handler of its own
                 survey = GpuSurvey(request.device, is_remote=request.address is not None)
                 folder, space = preparation.result()
+                fitting = _start_baseline(folder)
                 _run_trials(folder, space, request, survey, scratch, interruption, on_event)
         except BaseException:
             interruption.set()
             raise
         if not interruption.is_set():
             _score_winner(folder, on_event)
+            if fitting:
+                on_event("Fitting a logistic regression, for comparison")
+                fitting.result().write(folder.baseline)
     return folder.path, not interruption.is_set()
 
 
@@ -65,6 +70,24 @@ def _prepare(request: SearchRequest, held: ExitStack, on_event: OnEvent) -> tupl
     space = prepare(folder, request, space, on_event)
     restore_lost_weights(folder, on_event)
     return folder, space
+
+
+def _start_baseline(folder: "StudyFolder") -> "Future[Baseline] | None":
+    """The logistic regression is fitted while the workers start, on a thread that Ctrl-C need not wait for."""
+    from autoctr.study import baseline
+
+    if baseline.read(folder):
+        return None
+    fitting: Future[Baseline] = Future()
+
+    def fit() -> None:
+        try:
+            fitting.set_result(baseline.measure(folder.source))
+        except Exception as error:
+            fitting.set_exception(error)
+
+    threading.Thread(target=fit, daemon=True).start()
+    return fitting
 
 
 def _run_trials(
@@ -108,22 +131,16 @@ def _run_trials(
 
 
 def _score_winner(folder: "StudyFolder", on_event: OnEvent) -> None:
-    from autoctr.study import baseline
     from autoctr.study.results import Results
 
     results = Results(folder)
     if not results.finalists:
         reasons = [trial.user_attrs["reason"] for trial in results.trials if "reason" in trial.user_attrs]
         raise UserError(f"No trial completed. The last: {reasons[-1]}" if reasons else "No trial completed in time.")
-    with ThreadPoolExecutor(1) as other_core:
-        fitting = None if results.baseline else other_core.submit(baseline.measure, folder.source)
-        if "test" not in (config := results.best()).scores:
-            on_event("Scoring the winner on the test rows")
-            results.estimate_refresh_gains(config)
-            results.source.tested(config, results.weights(config), on_event).write(folder.best)
-        if fitting:
-            on_event("Fitting a logistic regression, for comparison")
-            fitting.result().write(folder.baseline)
+    if "test" not in (config := results.best()).scores:
+        on_event("Scoring the winner on the test rows")
+        results.estimate_refresh_gains(config)
+        results.source.tested(config, results.weights(config), on_event).write(folder.best)
 
 
 def ablate(study: Path | None, n_seeds: int, with_columns: bool, address: str | None, on_event: OnEvent) -> Path:

@@ -1,7 +1,9 @@
 """A logistic regression's scores on a study's rows, which show what the search has earned."""
 
 from autoctr.config import FORMAT_VERSION, Config
+from autoctr.errors import UserError
 from autoctr.serving.source import Source
+from autoctr.study.folder import StudyFolder
 from autoctr.training.linear import LinearFitter
 from autoctr.training.metrics import Judge, Scores
 
@@ -11,6 +13,13 @@ class Baseline(Config):
     strength: float
     rows: int  # that the tested fit has seen
     scores: dict[str, Scores]  # for `valid` and `test`
+
+
+def read(folder: StudyFolder) -> Baseline | None:
+    try:
+        return Baseline.read(folder.baseline)
+    except UserError:  # none yet, or damaged: the next search measures it
+        return None
 
 
 def measure(source: Source) -> Baseline:

@@ -17,7 +17,7 @@ from autoctr.serving.frozen import FrozenConfig, Member
 from autoctr.serving.retrain import refit_member, train_member
 from autoctr.serving.scorer import Scorer
 from autoctr.serving.source import Source
-from autoctr.study import refresh, trials, winner
+from autoctr.study import baseline, refresh, trials, winner
 from autoctr.study.baseline import Baseline
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import Standing
@@ -95,10 +95,7 @@ class Results:
 
     @property
     def baseline(self) -> Baseline | None:
-        try:
-            return Baseline.read(self.folder.baseline)
-        except UserError:  # none yet, or damaged: the next search measures it
-            return None
+        return baseline.read(self.folder)
 
     def weights(self, config: FrozenConfig) -> list[bytes]:
         if config.is_refit:

@@ -2,11 +2,13 @@
 
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import autoctr
+from autoctr.searching.agenda import Agenda
 from autoctr.searching.budget import Budget
 from autoctr.searching.final_stage import FinalStage
 from autoctr.searching.folds_stage import FoldsStage
@@ -14,6 +16,8 @@ from autoctr.searching.jobs import Failure, RefitResult, Report
 from autoctr.searching.limits import Assessor, Limits
 from autoctr.searching.lineup import MAX_NETWORKS, LineupChooser
 from autoctr.searching.planner import SearchPlanner
+from autoctr.searching.sampler import LeaderSampler
+from autoctr.searching.screening import Proposal
 from autoctr.searching.space import Space
 from autoctr.serving import latency
 from autoctr.study import trials
@@ -58,6 +62,17 @@ def test_refits_may_end_only_a_little_past_the_budget(folder, seconds_used, refi
         planner = SearchPlanner(folder, log, assessor, budget, 2, 1, lambda: False, lambda _: None)
         assert (planner.next_job() is not None) == refits
     assert (folder.final.finished is None) == refits
+
+
+@pytest.mark.parametrize(("cost", "starts"), [(1e-6, True), (1.0, False)])
+def test_a_pair_whose_first_check_would_end_far_too_late_is_passed_over(folder, cost, starts, monkeypatch):
+    assessor = Assessor(Space.load("default"), folder.source.dataset(), Limits())
+    candidate = replace(assessor.assess(assessor.space.nearest({})), cost=cost)
+    monkeypatch.setattr(Agenda, "next_required", lambda *_: Proposal(candidate, {"origin": "proposed"}))
+    with closing(trials.TrialLog(folder, sampler=LeaderSampler(assessor, 0))) as log:
+        budget = Budget(trials=None, seconds=100, started=time.monotonic())
+        job = SearchPlanner(folder, log, assessor, budget, 2, 1, lambda: False, lambda _: None).next_job()
+        assert job and (trials.record(log.trials[-1])["origin"] == "proposed") == starts
 
 
 def test_a_short_extension_keeps_the_earlier_winner(folder, standing):

@@ -18,6 +18,7 @@ SAMPLE_IDS = 1000
 AS_FLOAT = r"\.|[eE]\+"
 SPREADSHEET_ROUNDED = r"^\s*\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)\s*$"  # what Excel saves for 12 digits or more
 MIN_IDS_FOR_FLOAT32 = 30  # an exact id survives float32 at most half of the time, so 30 don't do so by chance
+MIN_SHARE = 0.1  # of a column's unseen ids. Among hexadecimal ones, a few have only digits.
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +35,18 @@ def mention_rounded(column: Column) -> None:
         )
 
 
-def may_be_rounded(texts: pa.Array, n_rows: int) -> np.ndarray:
-    """Which texts are worth the closer look of `refuse_rounded`."""
-    if n_rows < MIN_IDS_FOR_FLOAT32 and not values.holds_any(texts, b".+"):
-        return np.zeros(len(texts), bool)
-    magnitudes = _plain_numbers(texts)
-    suspects = (magnitudes >= FLOAT32_EXACT) & (magnitudes < np.finfo(np.float32).max)
-    if suspects.any():
-        suspects[suspects] = _are_float32(magnitudes[suspects]) | values.matches(texts.filter(suspects), AS_FLOAT)
-    return suspects
+def suspects(unseen: pa.Array, owners: np.ndarray, n_rows: int) -> set[int]:
+    """Of several columns, which own these unseen ids, those that are worth the closer look of `refuse_rounded`."""
+    found: set[int] = set()
+    if values.holds_any(unseen, b".+"):
+        is_float = values.matches(unseen, AS_FLOAT)
+        found.update(owners[is_float][_plain_numbers(unseen.filter(is_float)) >= FLOAT32_EXACT].tolist())
+    if n_rows >= MIN_IDS_FOR_FLOAT32:
+        is_whole = values.matches(unseen, r"^\s*-?\d{8,38}(,0*)?\s*$")
+        survivors = owners[is_whole][_are_float32(_plain_numbers(unseen.filter(is_whole)))]
+        n_unseen = np.bincount(owners)
+        found.update(np.flatnonzero(np.bincount(survivors, minlength=len(n_unseen)) > MIN_SHARE * n_unseen).tolist())
+    return found
 
 
 def refuse_rounded(column: Column, is_unseen: np.ndarray, vocabulary: pa.ChunkedArray) -> None:

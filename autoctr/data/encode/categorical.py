@@ -181,8 +181,7 @@ def _checked_ids(encoders: Sequence[Categorical], columns: Sequence[Column], tab
     found = vocabularies.look_up(encoders, bundle, tables)
     unseen = np.flatnonzero(found == UNSEEN)
     if len(unseen):
-        suspects = unseen[rounding.may_be_rounded(bundle.texts.take(unseen), len(columns[0]))]
-        for place in set(bundle.owners[suspects].tolist()):
+        for place in sorted(rounding.suspects(bundle.texts.take(unseen), bundle.owners[unseen], len(columns[0]))):
             if not encoders[place].is_likelier_quantity:
                 is_unseen = found[bundle.spans[place]] == UNSEEN
                 rounding.refuse_rounded(columns[place], is_unseen, tables[encoders[place].key].column(0))
