@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.clock import CUTOFF, TIME
 from autoctr.data.encode.history import History
 from autoctr.data.encode.statistics import Part, Statistic, coarsened, packed
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import FEW_LOOK_UPS, ROWS_HASHED_PER_LOOK_UP, Tables
 
 NO_PART = 0  # the place of the zeros that lead a key of fewer parts
 
@@ -26,6 +28,7 @@ class Counters:
         self._places = np.array([[NO_PART] * (n_parts - len(own)) + own for own in places]).T
 
         keys, self.entries = zip(*(statistic.entries(tables[statistic.key]) for statistic in statistics))
+        self._unsorted = [pa.array(own) for own in keys]
         orders = [own.argsort() for own in keys]
         self._entry_rows = np.concatenate(orders, dtype=np.int32)
         self._keys = np.concatenate([own[order] for own, order in zip(keys, orders)])
@@ -55,8 +58,10 @@ class Counters:
         keys = [statistic.key for statistic in self.statistics]
         return {f"{key}.{name}": own for name, matrix in codes.items() for key, own in zip(keys, matrix)}
 
-    def _find(self, keys: np.ndarray) -> np.ndarray:
+    def _find(self, keys: np.ndarray) -> Sequence[np.ndarray] | np.ndarray:
         """Each key's row among its statistic's entries, or the empty row 0. No key lies below that row's."""
+        if len(self._keys) <= ROWS_HASHED_PER_LOOK_UP * keys.size and keys.shape[1] > FEW_LOOK_UPS:
+            return [pc.index_in(own, known).fill_null(0).to_numpy() for known, own in zip(self._unsorted, keys)]
         n_at_or_below = np.array([known.searchsorted(own, "right") for known, own in zip(self._keys_of_each, keys)])
         places = self._before_starts + n_at_or_below
-        return self._entry_rows[places] * (self._keys[places] == keys)
+        return self._entry_rows.take(places) * (self._keys.take(places) == keys)

@@ -14,9 +14,9 @@ from pydantic import Field
 from autoctr.errors import Damaged
 
 Key = Annotated[str, Field(pattern=r"^[a-z]\d+$")]  # names an encoder's channels and its table's file
-# Arrow hashes a whole table on every call. With fewer texts than these, a dict that is kept is quicker.
-FEW_TEXTS = 200  # for each table
-TEXTS_HASHED_PER_LOOK_UP = 4
+# Arrow hashes a whole table on every call. With fewer look-ups than these, an index that is kept is quicker.
+FEW_LOOK_UPS = 200  # for each table
+ROWS_HASHED_PER_LOOK_UP = 4
 
 
 class Tables:
@@ -42,7 +42,7 @@ class Tables:
 
     def find(self, keys: Sequence[str], owners: np.ndarray, texts: pa.Array) -> np.ndarray:
         """The row of each text in the table `keys[owner]`, or -1. The owners are in order."""
-        if len(texts) <= FEW_TEXTS * len(keys):
+        if len(texts) <= FEW_LOOK_UPS * len(keys):
             indexes = {owner: self._index(keys[owner]) for owner in set(owners.tolist())}
             rows = [indexes[owner].get(text, -1) for owner, text in zip(owners.tolist(), texts.to_pylist())]
             return np.array(rows, np.int32)
@@ -50,8 +50,10 @@ class Tables:
         return np.concatenate([self._find_many(key, texts[start:stop]) for key, (start, stop) in zip(keys, bounds)])
 
     def _find_many(self, key: str, texts: pa.Array) -> np.ndarray:
+        if not len(texts):
+            return np.empty(0, np.int32)
         known = self[key].column(0)
-        if len(known) <= TEXTS_HASHED_PER_LOOK_UP * len(texts):
+        if len(known) <= ROWS_HASHED_PER_LOOK_UP * len(texts):
             return pc.index_in(texts, known).fill_null(-1).to_numpy()
         return np.fromiter(map(self._index(key).get, texts.to_pylist(), repeat(-1)), np.int32, len(texts))
 

@@ -37,7 +37,8 @@ def look_up(readers: Sequence[Reader], bundle: Bundle, tables: Tables) -> np.nda
     if folds_case.any():
         texts = pc.if_else(folds_case, pc.utf8_lower(texts), texts)
     if not texts.equals(written):
-        found[unknown] = _ids(keys, owners, texts, tables)
+        changed = np.flatnonzero(pc.not_equal(texts, written))
+        found[unknown[changed]] = _ids(keys, owners[changed], texts.take(changed), tables)
 
     is_unknown = found[unknown] == UNSEEN
     may_be_known = is_unknown & ids.may_be_respelled(texts)
