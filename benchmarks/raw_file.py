@@ -1,10 +1,7 @@
 """From a raw, synthetic, Criteo-shaped file to encoded arrays and to scores, beside the peers."""
 
-import statistics
 import subprocess
 import sys
-
-import pandas as pd
 
 import autoctr
 from autoctr.files import scratch_folder
@@ -47,9 +44,6 @@ def scoring(scratch, python):
     common.header("Scoring 1 M raw rows", "Seconds")
     for name, seconds in timings.items():
         common.row(name, f"{seconds:.1f}")
-    rows = pd.read_csv(file, nrows=200)
-    latency = statistics.median(common.timed(model.predict, row)[1] for row in (rows[i : i + 1] for i in range(200)))
-    print(f"\nOne raw row of 39 columns, as a DataFrame: {1000 * latency:.1f} ms")
 
 
 if __name__ == "__main__":
