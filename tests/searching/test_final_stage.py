@@ -147,3 +147,8 @@ def test_a_refit_that_falls_short_is_left_out(searched, caplog):
     assert [(member.refit, member.share) for member in found[0].networks] == [(whole.refit, 1)]
     assert not found[1].is_refit and "fell short" in caplog.text
     assert all(config.scores["test"].auc > 0.75 for config in found)
+
+
+def test_the_text_of_a_report_leaves_out_its_weights():
+    """Tune formats every result, even with its logging off."""
+    assert len(str({"report": Report(checkpoint=bytes(10_000), result=RefitResult(bytes(10_000)))})) < 200
