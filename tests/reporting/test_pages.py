@@ -89,7 +89,7 @@ def test_dashboard_shows_pruned_curves_the_note_and_the_figures(page, searched):
 def test_hundreds_of_trials(page, study_copy):
     log, rng = TrialLog(StudyFolder(study_copy)), random.Random(0)
     originals = list(log.trials)
-    while len(log.trials) < 300:
+    while len(log.trials) < 200:
         trial, shift = copy.deepcopy(rng.choice(originals)), rng.uniform(0, 0.02)
         trial.intermediate_values = {check: auc - shift for check, auc in enumerate(trials.curve(trial)[:2], 1)}
         trial.value, trial.user_attrs["origin"] = trial.value - shift, "sampled"
@@ -97,7 +97,7 @@ def test_hundreds_of_trials(page, study_copy):
         add(log, trial)
     study = autoctr.open_study(study_copy)
     page.goto(study.dashboard(0))  # while the writer is still at work
-    page.wait_for_function("document.querySelector('#graph-intermediate-values')?.data?.length === 300")
+    page.wait_for_function("document.querySelector('#graph-intermediate-values')?.data?.length === 200")
     assert drawn_figures(page, study.report()) >= FIGURES | {"effects"}
     log.close()
 

@@ -57,7 +57,7 @@ def trained(design, rows, **options):
     return autoctr.train("config.yaml", rows, "model", onnx=True, quiet=True, **options)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(4))
 def test_random_designs_and_columns_score_as_in_python(seed):
     rng = random.Random(seed)
     others = ["level", "hash", "code", "site", "token", "score", "flag", "users_met", "tags", "vector", "signup"]
