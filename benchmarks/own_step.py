@@ -1,6 +1,7 @@
 """autoctr's own loop on one workload, with its shuffling, value dropout, L2, clipping and weight averaging."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from autoctr.training.trainer import AVERAGES_PER_CHECK, Trainer
 from benchmarks import workload
 from benchmarks.peers import eager
 
-MATMULS = ("mm", "addmm", "bmm", "baddbmm", "mv")
+MATMULS = ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "aten::addmv_", "mkldnn::_linear_pointwise")
 
 
 def design(job):
@@ -64,13 +65,15 @@ def prepare(job):
     def score():
         trainer.score(rows)
 
-    def matmul_share():
-        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-            train()
-        seconds = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
-        return sum(seconds.get(f"aten::{name}", 0) for name in MATMULS) / sum(seconds.values())
+    shares = {"train share": partial(matmul_share, train), "score share": partial(matmul_share, score)}
+    return {"train": train, "score": score} | shares
 
-    return {"train": train, "score": score, "matmul share": matmul_share}
+
+def matmul_share(work):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        work()
+    seconds = {event.key: event.self_cpu_time_total for event in profile.key_averages()}
+    return sum(seconds.get(name, 0) for name in MATMULS) / sum(seconds.values())
 
 
 if __name__ == "__main__":

@@ -57,6 +57,9 @@ class Contestant:
     def describe(self, work):
         return f"{self.rate(work):,.0f} ± {(max(self.rates[work]) - min(self.rates[work])) / 2 / self.rate(work):.0%}"
 
+    def matmul_share(self, work):
+        return f"{self.ask(f'{work} share')['result']:.0%}" if DEVICE.type == "cpu" else ""
+
     def close(self):
         self._process.communicate()
         self._errors.close()
@@ -84,11 +87,11 @@ def compare(shape, model, n_batches, python):
             processes.enter_context(closing(contestant)).answer()
         fastest, quickest_scorer = race("train", own, peers), peers[race("score", own, peers)]
         for precision, ours in own.items():
-            matmul_share = f"{ours.ask('matmul share')['result']:.0%}" if DEVICE.type == "cpu" else ""
             common.row(
                 *(shape, model, precision, ours.describe("train"), fastest, peers[fastest].describe("train")),
-                *(f"{ours.rate('train') / peers[fastest].rate('train'):.1f}×", matmul_share),
+                *(f"{ours.rate('train') / peers[fastest].rate('train'):.1f}×", ours.matmul_share("train")),
                 *(ours.describe("score"), f"{ours.rate('score') / quickest_scorer.rate('score'):.1f}×"),
+                ours.matmul_share("score"),
                 *(f"{contestant.peak_bytes / 1e9:.1f}" for contestant in (ours, peers[fastest])),
             )
 
@@ -96,7 +99,7 @@ def compare(shape, model, n_batches, python):
 def table(shapes, models, n_batches, python):
     common.header(
         *("Shape", "Model", "Precision", "Train rows/s", "Fastest peer", "Its rows/s", "Ratio", "Matmul share"),
-        *("Score rows/s", "Ratio", "Peak GB", "Peer's GB"),
+        *("Score rows/s", "Ratio", "Matmul share", "Peak GB", "Peer's GB"),
     )
     for shape in shapes:
         for model in models:

@@ -1,9 +1,13 @@
 """Small layers that several stages share."""
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+N_BYTE_VALUES = 256
+MIN_MASKS = 128  # in a batch. So many average out in the gradient, and stay in a CPU's cache.
 
 
 class FieldLinear(nn.Module):
@@ -36,37 +40,54 @@ class BatchNorm(nn.Module):
 
 
 class ReluDropout(nn.Module):
-    """ReLU, then dropout with a mask from random bytes, which cost a twentieth of Bernoulli draws on a CPU.
+    """ReLU, then dropout, on [B, d]. Its input is overwritten.
 
-    The rate is rounded to 256ths. Its input is overwritten.
+    The masks come from random bytes, which cost a twentieth of Bernoulli draws on a CPU, so the rate is rounded to
+    256ths. In a large batch, several rows share a mask. That leaves each row's chances as they are.
     """
 
     def __init__(self, rate: float) -> None:
         super().__init__()
-        self.n_dropped = round(rate * 256)
+        self.n_dropped = round(rate * N_BYTE_VALUES)
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.n_dropped:
             return x.relu_()
-        return _MaskedRelu.apply(x, self.n_dropped)
+        draws = _random_bytes(_n_masks(len(x)), x.shape[1], x.device)
+        is_kept = draws.clamp_(self.n_dropped - 1, self.n_dropped).sub_(self.n_dropped - 1)  # quicker than `>=`
+        scale = N_BYTE_VALUES / (N_BYTE_VALUES - self.n_dropped)
+        return _MaskedRelu.apply(x, is_kept.to(x.dtype).mul_(scale), scale)
+
+
+def _n_masks(n_rows: int) -> int:
+    """A divisor of the number of rows."""
+    n_masks = n_rows
+    while n_masks % 2 == 0 and n_masks // 2 >= MIN_MASKS:
+        n_masks //= 2
+    return n_masks
+
+
+def _random_bytes(n_rows: int, d: int, device: torch.device) -> Tensor:
+    words = torch.empty(math.ceil(n_rows * d / torch.int64.itemsize), dtype=torch.int64, device=device)
+    words.random_(torch.iinfo(torch.int64).min, None)
+    return words.view(torch.uint8)[: n_rows * d].view(n_rows, d)
 
 
 class _MaskedRelu(torch.autograd.Function):
-    """The output is positive exactly where a gradient passes, so the mask need not be kept."""
+    """The output is positive exactly where a gradient passes, so the masks need not be kept."""
 
     @staticmethod
-    def forward(context: Any, x: Tensor, n_dropped: int) -> Tensor:
-        words = torch.empty(-(-x.numel() // 8), dtype=torch.int64, device=x.device).random_(-(2**63), None)
-        draws = words.view(torch.uint8)[: x.numel()].view(x.shape)
-        kept = draws.clamp_(n_dropped - 1, n_dropped).sub_(n_dropped - 1)
-        context.scale = 256 / (256 - n_dropped)
+    def forward(context: Any, x: Tensor, masks: Tensor, scale: float) -> Tensor:
+        x.relu_().view(-1, *masks.shape).mul_(masks)
+        context.scale = scale
         context.mark_dirty(x)
-        context.save_for_backward(x.relu_().mul_(kept).mul_(context.scale))
+        context.save_for_backward(x)
         return x
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return torch.ops.aten.threshold_backward(gradient, context.saved_tensors[0], 0).mul_(context.scale), None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        (output,) = context.saved_tensors
+        return torch.ops.aten.threshold_backward(gradient, output, 0).mul_(context.scale), None, None
 
 
 class MLP(nn.Module):
@@ -86,6 +107,13 @@ class MLP(nn.Module):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         return [x := layer(x) for layer in self.layers]
+
+
+def cached_parts(length: int, size: int, device: torch.device) -> list[slice]:
+    """Slices of `size` that cover `length`, for a CPU's cache. A GPU and an exported graph take all at once."""
+    if device.type != "cpu" or torch.compiler.is_exporting():
+        return [slice(None)]
+    return [slice(start, start + size) for start in range(0, length, size)]
 
 
 def join(tensors: list[Tensor], dim: int = 1) -> Tensor:

@@ -8,7 +8,7 @@ from autoctr.model.fgcnn import FGCNN, FGCNNSettings
 from autoctr.model.fieldwise import Fieldwise, FieldwiseSettings
 from autoctr.model.layers import ReluDropout
 from autoctr.model.network import Network
-from autoctr.model.operations import cin
+from autoctr.model.operations import attention, cin
 from autoctr.training.feed import Batch
 from autoctr.training.recipe import Design, Recipe, presets
 from autoctr.training.step import Step
@@ -69,7 +69,8 @@ def test_every_operation_has_a_formula_and_a_case():
 @pytest.mark.parametrize("n_fields", [1, 2, 5])
 @pytest.mark.parametrize(("name", "given"), CASES)
 def test_operation(name, given, n_fields, monkeypatch):
-    monkeypatch.setattr(cin, "PRODUCTS_AT_ONCE", 20)  # so that it works in several pieces
+    monkeypatch.setattr(cin, "PRODUCTS_AT_ONCE", 20)  # so that these two work in several pieces
+    monkeypatch.setattr(attention, "SCORES_AT_ONCE", 20)
     kind, settings = operations.find(name), operations.settings(name, given)
     module = kind(settings, n_fields, d := kind.d_own_table or D)
     assert check_stage(module, reference.OPERATIONS[name], settings, n_fields, d).shape == (N_ROWS, module.d_out)
@@ -131,13 +132,17 @@ def test_loss_has_a_weighted_head_on_every_hidden_layer():
     assert_same_value_and_gradient(actual, expected, [network.embedding.table, *step.parameters])
 
 
+@pytest.mark.parametrize("n_rows", [999, 1536])  # the second shares its masks
 @pytest.mark.parametrize("rate", [0.05, 0.5, 0.9])
-def test_dropout_drops_its_share_and_passes_the_matching_gradient(rate):
+def test_dropout_drops_its_share_and_passes_the_matching_gradient(rate, n_rows):
     torch.manual_seed(0)
-    x = torch.randn(999, 201, requires_grad=True)
+    x = torch.randn(n_rows, 1001, requires_grad=True)
     y = ReluDropout(rate)(x.clone())
     y.sum().backward()
-    assert (y[x > 0] == 0).float().mean() == pytest.approx(rate, abs=0.006)
+    is_dropped = (y == 0) & (x > 0)
+    assert is_dropped.sum() / (x > 0).sum() == pytest.approx(rate, abs=0.006)
+    for dim in (0, 1):  # no row and no unit is favoured
+        assert (is_dropped.sum(dim) / (x > 0).sum(dim) - rate).abs().max() < 0.2
     assert y.mean().item() == pytest.approx(x.relu().mean().item(), rel=0.03)
     torch.testing.assert_close(x.grad * x, y)
     assert torch.equal(ReluDropout(rate).eval()(x.clone()), x.relu())

@@ -7,7 +7,11 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from autoctr.config import Config
+from autoctr.model.layers import cached_parts, join
 from autoctr.model.operations.base import Operation
+
+N_PROJECTIONS = 4  # the queries, keys, values and residual
+SCORES_AT_ONCE = 1 << 20  # 4 MB, which stay in a CPU's cache
 
 
 class AttentionSettings(Config):
@@ -24,20 +28,62 @@ class SelfAttention(Operation):
         self.n_heads, self.d_head = settings.n_heads, settings.d_head
         width = self.n_heads * self.d_head
         self.d_out = n_fields * width
-        self.layers: Any = nn.ModuleList(  # each holds the queries, keys, values and residual
-            nn.Linear(d_in, 4 * width, bias=False) for d_in in [d] + [width] * (settings.depth - 1)
+        self.layers: Any = nn.ModuleList(
+            nn.Linear(d_in, N_PROJECTIONS * width, bias=False) for d_in in [d] + [width] * (settings.depth - 1)
         )
 
     def forward(self, fields: Tensor) -> Tensor:
         # Fields go last. A head is only a few numbers wide, and matmuls are slow when that is their inner stride.
         n_fields = fields.shape[1]
-        x = fields.permute(2, 0, 1)  # [width, B, F]
+        x = fields.permute(2, 0, 1).flatten(1)  # [width, B·F]
         for layer in self.layers:
-            x, (queries, *others) = x.flatten(1), layer.weight.chunk(4)
-            q, k, v, residual = (
-                (weight @ x).view(self.n_heads, self.d_head, -1, n_fields).transpose(1, 2).flatten(0, 1)
-                for weight in (queries * self.d_head**-0.5, *others)
-            )  # each [heads · B, d_head, F]
-            x = torch.baddbmm(residual, v, (q.mT @ k).softmax(2).mT).relu_()
-            x = x.unflatten(0, (self.n_heads, -1)).transpose(1, 2).flatten(0, 1)
-        return x.transpose(0, 1).flatten(1)
+            to_queries, *to_others = layer.weight.chunk(N_PROJECTIONS)
+            weight = torch.cat([to_queries * self.d_head**-0.5, *to_others])
+            projections = (weight @ x).view(N_PROJECTIONS, self.n_heads, self.d_head, -1, n_fields)
+            attended = _Attention.apply(projections.transpose(2, 3)).relu()  # [heads, B, d_head, F]
+            x = attended.transpose(1, 2).reshape(self.n_heads * self.d_head, -1)
+        return x.unflatten(1, (-1, n_fields)).transpose(0, 1).flatten(1)
+
+
+class _Attention(torch.autograd.Function):
+    """Q, K, V and the residual R, as [4, heads, B, d_head, F] → V · softmax(Qᵀ K)ᵀ + R
+
+    Autograd would copy every projection in both directions, and pass over all the F × F scores several times. This
+    reads them where they lie, and finishes some rows while their scores are in the cache.
+    """
+
+    @staticmethod
+    def forward(context: Any, projections: Tensor) -> Tensor:
+        queries, keys, values, residual = projections.unbind()
+        context.shares = []
+        mixtures = []
+        for part in _parts(queries):
+            shares = (queries[part].mT @ keys[part]).softmax(2)  # [rows, F, F]
+            mixtures.append(values[part] @ shares.mT)
+            context.shares.append(shares)
+        mixed = join(mixtures, dim=0).view(residual.shape)
+        context.save_for_backward(projections, mixed)
+        return residual + mixed
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        projections, mixed = context.saved_tensors
+        queries, keys, values, _ = projections.unbind()
+        of_projections = torch.empty_like(projections)
+        of_queries, of_keys, of_values, of_residual = of_projections.unbind()
+        of_residual.copy_(gradient)
+        # The softmax's gradient is s ∘ (g − Σ s ∘ g). That sum over F shares equals one over the d_head outputs.
+        offsets = (gradient * mixed).sum(2).unsqueeze(3)
+        for part, shares in zip(_parts(queries), context.shares):
+            of_scores = (gradient[part].mT @ values[part]).sub_(offsets[part]).mul_(shares)
+            of_queries[part] = keys[part] @ of_scores.mT
+            of_keys[part] = queries[part] @ of_scores
+            of_values[part] = gradient[part] @ shares.to(gradient.dtype)
+        return of_projections
+
+
+def _parts(queries: Tensor) -> list[tuple[int, slice]]:
+    """A head, and some of the rows."""
+    n_heads, n_rows, _, n_fields = queries.shape
+    size = max(SCORES_AT_ONCE // n_fields**2, 1)
+    return [(head, rows) for head in range(n_heads) for rows in cached_parts(n_rows, size, queries.device)]

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from autoctr.config import Config
-from autoctr.model.layers import join
+from autoctr.model.layers import cached_parts, join
 from autoctr.model.operations.base import Operation
 
 PRODUCTS_AT_ONCE = 1 << 19  # 2 MB, which stay in a CPU's cache
@@ -80,10 +80,6 @@ class _Compression(torch.autograd.Function):
 
 def _products(a: Tensor, b: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """a[i, n] · b[j, n] as [i·j, n], for some of the n at a time."""
-    if not a.is_cpu or torch.compiler.is_exporting():
-        parts = [slice(None)]
-    else:
-        size = max(PRODUCTS_AT_ONCE // (len(a) * len(b)), MIN_COLUMNS)
-        parts = [slice(start, start + size) for start in range(0, a.shape[1], size)]
-    for columns in parts:
+    size = max(PRODUCTS_AT_ONCE // (len(a) * len(b)), MIN_COLUMNS)
+    for columns in cached_parts(a.shape[1], size, a.device):
         yield columns, (a[:, None, columns] * b[:, columns]).flatten(0, 1)
