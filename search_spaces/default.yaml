@@ -72,20 +72,21 @@ recipe:
   patience: [4, 12]
 
 # Cheap designs that run first, each suited to another kind of data. Values outside the space move to its nearest.
+# Label statistics include counts. Naming both keeps a starter's combinations in a space that forbids the first.
 starters:
-  - encoding: {min_count: 3, n_bins: 16, label_statistics: true, n_combinations: 8, history: true}
+  - encoding: {min_count: 3, n_bins: 16, counts: true, label_statistics: true, n_combinations: 8, history: true}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 1, width: 128, dropout: 0.2}}
     recipe: {learning_rate: 0.003, embedding_l2: 30, value_dropout: 8, averaging: 6}
   - encoding: {min_count: 2, n_bins: 128, history: true}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 128, dropout: 0.1}}
     recipe: {learning_rate: 0.003, embedding_l2: 1000, value_dropout: 0.3, averaging: 4}
-  - encoding: {min_count: 20, numeric: continuous, label_statistics: true, n_combinations: 32, weak_combinations: true}
+  - encoding: {min_count: 20, numeric: continuous, counts: true, label_statistics: true, n_combinations: 32, weak_combinations: true}
     architecture: {d_embedding: 8, dnn: {depth: 2, width: 64, batch_norm: false, dropout: 0.2}}
     recipe: {learning_rate: 0.005, embedding_l2: 100, value_dropout: 30, averaging: 6}
   - encoding: {min_count: 4, numeric: continuous, counts: true, n_combinations: 4, history: true}
     architecture: {d_embedding: 16, dnn: {depth: 1, width: 256, dropout: 0.5}}
     recipe: {learning_rate: 0.004, embedding_l2: 100, value_dropout: 4, averaging: 6}
-  - encoding: {min_count: 2, n_bins: 128, label_statistics: true, n_combinations: 16, history: true}
+  - encoding: {min_count: 2, n_bins: 128, counts: true, label_statistics: true, n_combinations: 16, history: true}
     architecture: {d_embedding: 8, embedding_norm: true, dnn: {depth: 2, width: 128, dropout: 0.2}}
     recipe: {learning_rate: 0.002, embedding_l2: 2000, value_dropout: 1, averaging: 4}
   - encoding: {min_count: 3, n_bins: 16, counts: true, label_statistics: true, n_combinations: 16, weak_combinations: true}
