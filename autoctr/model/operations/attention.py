@@ -60,7 +60,8 @@ class _Attention(torch.autograd.Function):
         for part in _parts(queries):
             shares = (queries[part].mT @ keys[part]).softmax(2)  # [rows, F, F]
             mixtures.append(values[part] @ shares.mT)
-            context.shares.append(shares)
+            if any(context.needs_input_grad):
+                context.shares.append(shares)
         mixed = join(mixtures, dim=0).view(residual.shape)
         context.save_for_backward(projections, mixed)
         return residual + mixed
