@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from autoctr.api.estimator import CTRClassifier as CTRClassifier
     from autoctr.api.functions import inspect, load, open_study, sample, search, train
+    from autoctr.api.model import Model
     from autoctr.api.study import Study
     from autoctr.config import Config
     from autoctr.errors import UserError
     from autoctr.model.operations import Operation, register_operation
-    from autoctr.serving.model import Model
 
 __all__ = [
     "Config",
@@ -32,7 +32,7 @@ __all__ = [
 _HOMES = {
     "CTRClassifier": "api.estimator",  # not in __all__, as it needs scikit-learn
     "Config": "config",
-    "Model": "serving.model",
+    "Model": "api.model",
     "Operation": "model.operations",
     "Study": "api.study",
     "UserError": "errors",

@@ -4,10 +4,10 @@ import safetensors.torch
 import torch
 
 import autoctr
-from autoctr.training import devices
-from autoctr.training.feed import Store
-from autoctr.training.metrics import Judge
-from autoctr.training.recipe import Design
+from autoctr import devices
+from autoctr.metrics import Evaluator
+from autoctr.serving.design import Design
+from autoctr.training.feed import DeviceData
 from autoctr.training.trainer import Trainer
 from benchmarks import common, criteo_shaped
 from benchmarks.trials import encoded, random_design
@@ -37,13 +37,13 @@ def trained(design, store, checkpoint=None):
 def agrees(name, design, dataset, room=None):
     """Prints one row. With no room on the GPU, the rows are streamed."""
     valid = dataset.rows("valid")
-    judge = Judge.of(dataset.arrays, valid)
-    gpu_store = Store(dataset, devices.best(), room)
-    on_cpu, _ = trained(design, Store(dataset, torch.device("cpu")))
+    evaluator = Evaluator.of(dataset.arrays, valid)
+    gpu_store = DeviceData(dataset, devices.best(), room)
+    on_cpu, _ = trained(design, DeviceData(dataset, torch.device("cpu")))
     on_gpu, checkpoint = trained(design, gpu_store)
     resumed, _ = trained(design, gpu_store, checkpoint)
     results = [trainer.result() for trainer in (on_cpu, on_gpu, resumed)]
-    cpu_auc, gpu_auc, resumed_auc = (judge.auc(result.logits) for result in results)
+    cpu_auc, gpu_auc, resumed_auc = (evaluator.auc(result.logits) for result in results)
 
     on_cpu.averaged.load_state_dict(safetensors.torch.load(results[1].weights))
     logit_gap = float((on_cpu.score(on_cpu.feed.read(valid)) - results[1].logits).abs().max())

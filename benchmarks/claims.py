@@ -7,10 +7,11 @@ from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
 
+from autoctr import devices
 from autoctr.files import scratch_folder
-from autoctr.training import devices, optimiser
-from autoctr.training.feed import Store
-from autoctr.training.recipe import Design
+from autoctr.serving.design import Design
+from autoctr.training import optimiser
+from autoctr.training.feed import DeviceData
 from benchmarks import common
 from benchmarks.trials import encoded, learning_curve
 
@@ -42,7 +43,7 @@ def curve(dataset, name, regime, seed):
     design = Design.parse({"architecture": BASE | changes | {"embedding_norm": norm}, "recipe": recipe})
     devices.tune_memory()
     with devices.cpu_settings(1), patch.object(optimiser, "sweeps_table", lambda *_: "touched" not in name):
-        return [auc for _, auc in learning_curve(design, Store(dataset, devices.best()), seed)]
+        return [auc for _, auc in learning_curve(design, DeviceData(dataset, devices.best()), seed)]
 
 
 def speed_up(plain, helped):

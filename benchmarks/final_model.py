@@ -12,14 +12,14 @@ from unittest.mock import patch
 import torch
 from torch import nn
 
+from autoctr import devices
+from autoctr.metrics import Calibration, Evaluator
 from autoctr.model.network import Network
 from autoctr.serving.scorer import Scorer
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results
-from autoctr.training import devices
-from autoctr.training.feed import Store
-from autoctr.training.metrics import Calibration, Judge
+from autoctr.training.feed import DeviceData
 from autoctr.training.trainer import Trainer
 from benchmarks import common
 
@@ -63,12 +63,12 @@ def scored(members, weights, dataset):
     scorer, rows = Scorer(members, weights, Calibration(), dataset.catalog), dataset.rows("test")
     runs = [common.timed(scorer.logits, dataset.arrays, rows) for _ in range(3)]
     logits, seconds = min(runs, key=lambda run: run[1])
-    return Judge.of(dataset.arrays, rows).auc(logits), 1e6 * seconds / len(rows)
+    return Evaluator.of(dataset.arrays, rows).auc(logits), 1e6 * seconds / len(rows)
 
 
-def refitted(member, dataset, source):
-    design = member.design.with_batch_size_for(source.provenance.rows["train"])
-    store = Store(dataset.without_test(), torch.device("cpu"))
+def refitted(member, dataset, encoded_log):
+    design = member.design.with_batch_size_for(encoded_log.provenance.rows["train"])
+    store = DeviceData(dataset.without_test(), torch.device("cpu"))
     trainer = Trainer(design, store, member.refit.seed, member.refit.n_steps)
     while not trainer.done:
         trainer.advance()
@@ -87,21 +87,21 @@ def forms(study):
     results = Results(StudyFolder(study))
     if not results.best().is_refit:
         return {}
-    source, networks = results.folder.source, results.lineup.networks
-    dataset, first = source.dataset(refit=True), networks[0]
+    encoded_log, networks = results.folder.encoded_log, results.lineup.networks
+    dataset, first = encoded_log.dataset(refit=True), networks[0]
     single = results.frozen([trials.member(results.best_single)])
     with devices.cpu_settings(1):
-        found = {"The best single trial": scored(single.networks, results.weights(single), source.dataset())}
+        found = {"The best single trial": scored(single.networks, results.weights(single), encoded_log.dataset())}
         for size in SIZES:
             weights = [results.folder.final.read_weights(member) for member in networks[:size]]
             found[f"The winner's first {size}, at most"] = scored(networks[:size], weights, dataset)
-        student = refitted(first, with_the_winners_labels(results, dataset), source)
+        student = refitted(first, with_the_winners_labels(results, dataset), encoded_log)
         found["The first, distilled from the winner"] = scored([first], [student], dataset)
         with (
             patch("autoctr.training.trainer.Network", SharedMembers),
             patch("autoctr.serving.scorer.Network", SharedMembers),
         ):
-            shared = refitted(first, dataset, source)
+            shared = refitted(first, dataset, encoded_log)
             found[f"The first, as {N_SHARED} shared members"] = scored([first], [shared], dataset)
     return found
 

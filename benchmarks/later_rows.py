@@ -12,7 +12,7 @@ import torch
 
 import autoctr
 from autoctr.files import scratch_folder
-from autoctr.training.metrics import Judge
+from autoctr.metrics import Evaluator
 from benchmarks import common
 
 MODES = {"never": ("catboost", "CatBoost", []), "1h": ("lightgbm", "LightGBM on history", ["--refresh", "1h"])}
@@ -27,7 +27,7 @@ def peer_auc(library, folder, keys, kept):
         python = common.peers_python()
         file.write_text(json.dumps(common.call(python, "benchmarks.peers.timed", library, folder, reading, *keys)))
     found = json.loads(file.read_text())
-    return Judge(torch.tensor(found["labels"])).auc(torch.tensor(found["scores"])), found["seconds"]
+    return Evaluator(torch.tensor(found["labels"])).auc(torch.tensor(found["scores"])), found["seconds"]
 
 
 def compare(log, mode, seconds, kept):

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 import torch
 
+from autoctr import devices
 from autoctr.data.dataset import Dataset
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.categorical import Categorical
-from autoctr.training import devices
-from autoctr.training.feed import Store
-from autoctr.training.recipe import Design
+from autoctr.serving.design import Design
+from autoctr.training.feed import DeviceData
 from autoctr.training.trainer import AVERAGES_PER_CHECK, Trainer
 from benchmarks import workload
 from benchmarks.peers import eager
@@ -53,7 +53,7 @@ def prepare(job):
     devices.tune_memory()
     torch.set_flush_denormal(True)  # as `devices.cpu_settings` does
     data = dataset(job)
-    trainer = Trainer(design(job), Store(data, workload.DEVICE), seed=0, max_steps=sys.maxsize)
+    trainer = Trainer(design(job), DeviceData(data, workload.DEVICE), seed=0, max_steps=sys.maxsize)
     # Averaging sweeps the table. It comes as often as on a real log of this shape, and at least once in an epoch.
     trainer.steps_per_check = min(trainer.recipe.steps_per_check(job.log_rows), AVERAGES_PER_CHECK * job.n_batches)
     rows = trainer.feed.read(data.rows("train"))

@@ -10,7 +10,7 @@ import torch
 
 import autoctr
 from autoctr.files import scratch_folder
-from autoctr.training.metrics import Judge
+from autoctr.metrics import Evaluator
 from benchmarks import common
 
 PEERS = {"catboost": "CatBoost", "autogluon": "AutoGluon"}
@@ -40,17 +40,17 @@ def compare(folder, arguments, scratch):
     found, seconds = common.timed(common.autoctr, "search", *flags)
     own = torch.tensor(autoctr.open_study(study).export(scratch / "model").predict(folder / "test.csv"))
 
-    judge = Judge(torch.tensor(peers[0]["labels"]))
+    evaluator = Evaluator(torch.tensor(peers[0]["labels"]))
     theirs = [torch.tensor(peer["scores"], dtype=torch.float64) for peer in peers]
-    better = max(theirs, key=judge.auc)
-    lead = judge.auc(own) - judge.auc(better)
+    better = max(theirs, key=evaluator.auc)
+    lead = evaluator.auc(own) - evaluator.auc(better)
     verdicts = {part: summary["verdict"] for part, summary in found["evidence"].items()}
     common.row(
         folder.name,
-        *(f"{judge.auc(scores):.4f} ({peer['seconds']:.0f} s)" for scores, peer in zip(theirs, peers)),
-        f"{judge.auc(own):.4f} ({seconds:.0f} s)",
+        *(f"{evaluator.auc(scores):.4f} ({peer['seconds']:.0f} s)" for scores, peer in zip(theirs, peers)),
+        f"{evaluator.auc(own):.4f} ({seconds:.0f} s)",
         f"{lead:+.4f}",
-        f"{judge.paired_auc_error(own, better):.4f}",
+        f"{evaluator.paired_auc_error(own, better):.4f}",
         f"{found['training_seconds'] / psutil.cpu_count() / arguments.seconds:.0%}",
         sum(found["trials"].values()),
         list(verdicts.values()).count("untested"),

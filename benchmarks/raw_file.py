@@ -5,7 +5,7 @@ import sys
 
 import autoctr
 from autoctr.files import scratch_folder
-from autoctr.training.recipe import Design
+from autoctr.serving.design import Design
 from benchmarks import common, criteo_shaped
 from benchmarks.trials import encoded
 

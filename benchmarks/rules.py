@@ -21,6 +21,7 @@ from unittest.mock import patch
 import torch
 from optuna.pruners import MedianPruner
 
+from autoctr import devices
 from autoctr.files import scratch_folder
 from autoctr.searching import pruner, sampler
 from autoctr.searching.budget import Budget
@@ -32,8 +33,7 @@ from autoctr.study import trials
 from autoctr.study.folder import Clock, StudyFolder
 from autoctr.study.results import Results
 from autoctr.study.standing import Standing
-from autoctr.training import devices
-from autoctr.training.feed import Store
+from autoctr.training.feed import DeviceData
 from benchmarks import common
 
 # A trial must not find the checkpoint of the one that had its number, which would also start a default Ray.
@@ -63,7 +63,7 @@ def sampled(study, rule, seed, seconds):
         first_trials = list(takewhile(is_not_sampled, trials.read(StudyFolder(study))))
         folder = StudyFolder(scratch / "study")
         shutil.copytree(study, folder.path, ignore=shutil.ignore_patterns(*OF_LATER_TRIALS))
-        dataset = folder.source.dataset().without_test()
+        dataset = folder.encoded_log.dataset().without_test()
         assessor = Assessor(Space.load("default"), dataset, Limits())
         proposer = sampler.LeaderSampler(assessor, seed)
         with closing(trials.TrialLog(folder, None, proposer, pruner.ClimbAwarePruner())) as log:
@@ -72,7 +72,7 @@ def sampled(study, rule, seed, seconds):
                 log.save(trial.number)
             budget = Budget.of(None, seconds, 0, time.monotonic(), Clock())
             runner = TrialRunner(folder, log, assessor, budget, n_threads=1, on_finished=lambda _: None)
-            stores = SimpleNamespace(trial=Store(dataset, torch.device("cpu")))
+            stores = SimpleNamespace(trial=DeviceData(dataset, torch.device("cpu")))
             while budget.seconds_left > 0:
                 job = runner.start_sampled(proposer, budget.seconds_left)
                 for report in job.run(stores):

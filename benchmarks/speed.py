@@ -12,7 +12,7 @@ import sys
 import tempfile
 from contextlib import ExitStack, closing
 
-from autoctr.training import devices
+from autoctr import devices
 from benchmarks import common
 from benchmarks.workload import DEVICE, MODELS, SHAPES, Workload
 

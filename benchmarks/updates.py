@@ -17,8 +17,8 @@ from autoctr.data.columns.times import DAY
 from autoctr.data.read.column import Column
 from autoctr.data.split import event_time
 from autoctr.files import scratch_folder
+from autoctr.metrics import Evaluator
 from autoctr.serving.frozen import FrozenConfig
-from autoctr.training.metrics import Judge
 from benchmarks import common
 
 
@@ -53,10 +53,10 @@ def compare(folder, config, n_days, scratch):
             seconds[name].append(common.timed(common.autoctr, *command, scratch / name)[1])
             scores[name].append(autoctr.load(scratch / name).predict(rows[days == scored]))
 
-    judge = Judge(torch.tensor(np.concatenate([labels[days == day] for day in scored_days[1:]])))
+    evaluator = Evaluator(torch.tensor(np.concatenate([labels[days == day] for day in scored_days[1:]])))
     common.header("Model", "AUC", "Log loss", "Predicted ÷ real clicks", "Seconds a day")
     for name, own in scores.items():
-        found = judge.scores(torch.tensor(np.concatenate(own)).logit())
+        found = evaluator.scores(torch.tensor(np.concatenate(own)).logit())
         time = f"{np.mean(seconds[name]):.1f}" if name in seconds else ""
         common.row(
             name.capitalize(), f"{found.auc:.4f}", f"{found.logloss:.4f}", f"{found.calibration_ratio:.2f}", time

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from autoctr.api import functions
+from autoctr.api.model import Model
 from autoctr.api.options import PathLike
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
-from autoctr.serving.model import Model
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin

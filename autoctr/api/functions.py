@@ -14,8 +14,8 @@ from autoctr.reporting.console import Display
 from autoctr.searching.request import SearchRequest
 
 if TYPE_CHECKING:
+    from autoctr.api.model import Model
     from autoctr.api.study import Study
-    from autoctr.serving.model import Model
 
 
 def search(
@@ -63,7 +63,7 @@ def train(
     **options: Unpack[DataOptions],
 ) -> "Model":
     """Train a frozen config or a preset, and write its model folder."""
-    from autoctr.serving import retrain
+    from autoctr.training import retrain
 
     with Display(quiet) as display:
         retrain.train(
@@ -74,7 +74,7 @@ def train(
 
 def load(model: PathLike, device: str | None = None) -> "Model":
     """Load a model folder, by default onto the GPU if there is one."""
-    from autoctr.serving.model import Model
+    from autoctr.api.model import Model
 
     return Model(model, device)
 

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from autoctr.api import jobs
+from autoctr.api.model import Model
 from autoctr.api.options import PathLike
 from autoctr.reporting import findings, tables
 from autoctr.reporting.console import Display
 from autoctr.serving.frozen import FrozenConfig
-from autoctr.serving.model import Model
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import Results

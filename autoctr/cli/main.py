@@ -288,6 +288,6 @@ def _skip_last_collection() -> None:
 
 
 def _tune_memory() -> None:
-    from autoctr.training import devices
+    from autoctr import devices
 
     devices.tune_memory()

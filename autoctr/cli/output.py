@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from autoctr.reporting.findings import Summaries
     from autoctr.serving.evaluation import Evaluation
     from autoctr.serving.frozen import FrozenConfig
-    from autoctr.serving.update import Update
+    from autoctr.training.update import Update
 
 ROLES = {"valid": "Validation", "test": "Test"}
 

@@ -9,13 +9,13 @@ from torch import Tensor
 
 from autoctr.data.dataset import ENCODERS, Dataset
 from autoctr.data.read.table import OnProgress
+from autoctr.metrics import Evaluator
 from autoctr.reporting import importance
 from autoctr.reporting.importance import Importance
+from autoctr.serving.inputs import stack
 from autoctr.serving.scorer import Scorer
 from autoctr.study import trials
 from autoctr.study.results import Results
-from autoctr.training.feed import stack
-from autoctr.training.metrics import Judge
 
 MAX_ROWS = 200_000
 MAX_FIELDS_PICTURED, MAX_VALUES_PICTURED = 8, 60
@@ -32,15 +32,17 @@ class Diagnostics:
 
 def examine(results: Results, on_progress: OnProgress = lambda _: None) -> Diagnostics:
     config = results.frozen([trials.member(results.best_single)])
-    dataset = results.source.dataset()
+    dataset = results.encoded_log.dataset()
     scorer = Scorer(config.networks, results.weights(config), config.calibration, dataset.catalog)
     rows = dataset.rows("valid")[:MAX_ROWS]
-    judge = Judge.of(dataset.arrays, rows)
+    evaluator = Evaluator.of(dataset.arrays, rows)
     logits = config.calibration(results.valid_logits[results.best_single.number][: len(rows)])
     order = logits.argsort(descending=True)
     steps = torch.linspace(0, len(rows) - 1, 200).long()
-    rates = [np.r_[0, (mass[order].cumsum(0) / mass.sum())[steps]] for mass in (judge.negatives, judge.positives)]
-    weights, predicted, real = judge.reliability(logits)
+    rates = [
+        np.r_[0, (mass[order].cumsum(0) / mass.sum())[steps]] for mass in (evaluator.negatives, evaluator.positives)
+    ]
+    weights, predicted, real = evaluator.reliability(logits)
     return Diagnostics(
         pd.DataFrame({"false": rates[0], "true": rates[1]}),
         pd.DataFrame({"predicted": predicted / weights, "real": real / weights}).dropna(),

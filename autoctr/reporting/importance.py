@@ -15,10 +15,10 @@ from autoctr.data.encode.counters import Counters
 from autoctr.data.encode.statistics import Statistic
 from autoctr.data.encode.tables import Tables
 from autoctr.data.read.table import OnProgress
+from autoctr.metrics import N_ERRORS, Evaluator
 from autoctr.model.embedding import D_NUMBERS
+from autoctr.serving.inputs import stack
 from autoctr.serving.scorer import Scorer
-from autoctr.training.feed import stack
-from autoctr.training.metrics import N_ERRORS, Judge
 
 MAX_COLUMNS = 25  # that are shuffled and shown. Each takes a pass over the rows.
 MAX_CELLS = 600_000  # rows times fields in one pass, which keeps all passes to a few seconds
@@ -47,19 +47,19 @@ def measure(scorer: Scorer, dataset: Dataset, encoders: Path, on_progress: OnPro
     needed = {*scorer.columns, *parts, *JUDGING_ARRAYS} & set(dataset.arrays)
     arrays = {name: np.array(dataset.arrays[name][rows.start : rows.stop]) for name in needed}
     all_rows = range(len(rows))
-    judge, order = Judge.of(arrays, all_rows), np.random.default_rng(0).permutation(len(rows))
+    evaluator, order = Evaluator.of(arrays, all_rows), np.random.default_rng(0).permutation(len(rows))
     intact = scorer.logits(arrays, all_rows)
 
     columns = catalog.column_names
     if len(columns) > MAX_COLUMNS:
         changes = _estimated_changes(scorer, arrays, order, columns)
-        columns = sorted(columns, key=lambda column: judge.logloss(intact + changes[column]), reverse=True)
+        columns = sorted(columns, key=lambda column: evaluator.logloss(intact + changes[column]), reverse=True)
     found = []
     for place, column in enumerate(columns[:MAX_COLUMNS]):
         on_progress(f"Writing the report: shuffling column {place + 1} of {min(len(columns), MAX_COLUMNS)}")
         logits = scorer.logits(_shuffled(arrays, column, order, catalog, tables), all_rows)
-        margin = N_ERRORS * judge.paired_auc_error(intact, logits)
-        found.append((column, judge.auc(intact) - judge.auc(logits), margin))
+        margin = N_ERRORS * evaluator.paired_auc_error(intact, logits)
+        found.append((column, evaluator.auc(intact) - evaluator.auc(logits), margin))
     table = pd.DataFrame(found, columns=["column", "loss", "margin"]).sort_values("loss", ascending=False)
     return Importance(table, len(rows), len(valid), len(columns))
 

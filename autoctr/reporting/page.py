@@ -64,7 +64,7 @@ def _findings(results: Results, table: pd.DataFrame, on_progress: OnProgress) ->
         "network": config.networks[0],
         "winner": table.loc[winner],
         "networks": config.describe_networks(),
-        "latency_ms": latency.milliseconds(config.networks, results.source.dataset().catalog),
+        "latency_ms": latency.milliseconds(config.networks, results.encoded_log.dataset().catalog),
         "importance": found.importance,
         "examined": results.best_single.number,
         "evidence": summaries,

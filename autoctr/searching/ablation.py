@@ -7,13 +7,13 @@ from pathlib import Path
 from autoctr.errors import UserError
 from autoctr.searching import bridge
 from autoctr.searching.gpus import GpuSurvey
-from autoctr.searching.jobs import Failure, Job, Report, TrialJob, TrialResult
+from autoctr.searching.jobs import Failure, Job, JobUpdate, TrialJob, TrialResult
 from autoctr.searching.pool import Pool
 from autoctr.searching.request import OnEvent
+from autoctr.serving.design import Design
 from autoctr.study import trials
 from autoctr.study.folder import Ablation, StudyFolder
 from autoctr.study.results import Results
-from autoctr.training.recipe import Design
 
 
 def variants(design: Design, columns: list[str]) -> dict[str, Design]:
@@ -53,13 +53,13 @@ class AblationPlanner:
         number = self._waiting.pop(0)
         return TrialJob(number, self._runs[number][1], checkpoint_seconds=float("inf"))
 
-    def on_report(self, job: Job, report: Report) -> bool:
-        if isinstance(report.result, Failure):
-            self._on_failure(job, report.result)
-        elif isinstance(report.result, TrialResult):
-            self._aucs[job.number] = report.result.auc
+    def on_update(self, job: Job, update: JobUpdate) -> bool:
+        if isinstance(update.result, Failure):
+            self._on_failure(job, update.result)
+        elif isinstance(update.result, TrialResult):
+            self._aucs[job.number] = update.result.auc
             self._on_event(f"Retraining: {len(self._aucs)} of {len(self._runs)} runs done")
-        return report.result is not None
+        return update.result is not None
 
     def _on_failure(self, job: Job, failure: Failure) -> None:
         if not failure.may_pass or job.number in self._retried:
@@ -90,7 +90,7 @@ def run(
     design, columns = trials.member(winner).design, list(folder.manifest.reading.features)
     others = variants(design, columns if with_columns and len(columns) > 1 else [])
     planner = AblationPlanner({"nothing": design} | others, n_seeds, interrupted, on_event)
-    pool = Pool(folder.source, design, GpuSurvey("auto", is_remote), is_remote, interrupted)
+    pool = Pool(folder.encoded_log, design, GpuSurvey("auto", is_remote), is_remote, interrupted)
     bridge.run(planner, pool, scratch)
     if interrupted():
         raise KeyboardInterrupt

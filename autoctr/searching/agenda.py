@@ -50,10 +50,10 @@ class Agenda:
 
     def _starter(self, standing: Standing) -> Proposal | None:
         tried = {trials.record(trial)["origin"] for trial in standing.trials} | self._duplicate_starters
-        for index, wish in enumerate(self._space.starters):
+        for index, wanted in enumerate(self._space.starters):
             if (origin := f"starter {index + 1}") in tried:
                 continue
-            candidate = self._assessor.cut_down(self._space.nearest(wish), Random(f"{self._seed} {origin}"))
+            candidate = self._assessor.cut_down(self._space.nearest(wanted), Random(f"{self._seed} {origin}"))
             if any(self._space.values_of(trial) == candidate.values for trial in standing.trials):
                 self._duplicate_starters.add(origin)
                 continue

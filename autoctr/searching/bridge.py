@@ -15,7 +15,7 @@ from typing import Any, Protocol, Self
 from ray import tune
 from ray.exceptions import OutOfMemoryError, RayTaskError
 
-from autoctr.searching.jobs import Failure, Job, Report
+from autoctr.searching.jobs import Failure, Job, JobUpdate
 from autoctr.searching.pool import Pool
 from autoctr.searching.worker import Worker
 
@@ -28,7 +28,7 @@ class Planner(Protocol):
     def next_job(self) -> Job | None:
         """None if there is nothing to start now. With nothing running either, that ends the run."""
 
-    def on_report(self, job: Job, report: Report) -> bool:
+    def on_update(self, job: Job, update: JobUpdate) -> bool:
         """Whether the job is over. A job that raised an error or lost its worker reports a `Failure`."""
 
     def should_stop(self) -> bool:
@@ -78,14 +78,14 @@ class _Dispatcher:
             if not self._is_over and len(self._jobs) < self._pool.capacity():
                 if job := self._planner.next_job():
                     self._jobs[trial_id] = job
-                    return {"job": job, "shared": self._pool.shared}
+                    return {"job": job, "setup": self._pool.setup}
                 self._is_over = not self._jobs
         return tune.search.Searcher.FINISHED if self._is_over else None
 
-    def report(self, trial_id: str, report: Report) -> bool:
+    def update(self, trial_id: str, update: JobUpdate) -> bool:
         """Whether the job is over."""
         with self._keeping_errors():
-            if trial_id in self._jobs and not self.error and self._planner.on_report(self._jobs[trial_id], report):
+            if trial_id in self._jobs and not self.error and self._planner.on_update(self._jobs[trial_id], update):
                 del self._jobs[trial_id]
         return trial_id not in self._jobs
 
@@ -123,7 +123,7 @@ class _Stopper(tune.Stopper):
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         # Popped, or Tune would hold every trial's weights until the end.
-        return self._dispatcher.report(trial_id, result.pop("report"))
+        return self._dispatcher.update(trial_id, result.pop("update"))
 
     def stop_all(self) -> bool:
         return self._dispatcher.is_over()
@@ -135,7 +135,7 @@ class _Failures(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         if not self._dispatcher.is_over():  # Ctrl-C reaches the workers too
-            self._dispatcher.report(trial.trial_id, Report(result=_failure(trial.pickled_error_file)))
+            self._dispatcher.update(trial.trial_id, JobUpdate(result=_failure(trial.pickled_error_file)))
 
 
 def _failure(error_file: str | None) -> Failure:

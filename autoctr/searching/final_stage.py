@@ -4,14 +4,14 @@ import logging
 from collections import Counter
 from collections.abc import Mapping
 
-from autoctr.searching.jobs import Failure, RefitJob, RefitResult, Report
+from autoctr.searching.jobs import Failure, JobUpdate, RefitJob, RefitResult
 from autoctr.searching.lineup import LineupChooser
 from autoctr.study.final import FinalFolder, FoldScores, Lineup
 from autoctr.study.standing import Standing
 
 MAX_LOST_WORKERS = 2  # for one network
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class FinalStage:
@@ -45,17 +45,17 @@ class FinalStage:
         member = self.lineup.networks[place]
         return RefitJob(place, member.content(), self._standing.trials[member.trial or 0].values[0])
 
-    def on_report(self, place: int, report: Report) -> bool:
+    def on_update(self, place: int, update: JobUpdate) -> bool:
         """Whether the job is over."""
         assert self.lineup
-        self._seconds += report.seconds
-        if report.result is None:
+        self._seconds += update.seconds
+        if update.result is None:
             return False
         self.running.remove(place)
-        if isinstance(report.result, RefitResult):
-            self._folder.keep_weights(self.lineup.networks[place], report.result.weights)
-        elif isinstance(report.result, Failure):
-            self._on_failure(place, report.result)
+        if isinstance(update.result, RefitResult):
+            self._folder.keep_weights(self.lineup.networks[place], update.result.weights)
+        elif isinstance(update.result, Failure):
+            self._on_failure(place, update.result)
         self._finish_if_done()
         return True
 
@@ -64,7 +64,7 @@ class FinalStage:
         if failure.may_pass and self._n_lost_workers[place] <= MAX_LOST_WORKERS:
             self._waiting.append(place)
         else:
-            log.warning("One of the winner's networks is left out: %s.", failure.reason)
+            logger.warning("One of the winner's networks is left out: %s.", failure.reason)
             self._failed.add(place)
 
     def _finish_if_done(self) -> None:

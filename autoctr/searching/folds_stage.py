@@ -3,12 +3,12 @@
 from optuna.trial import FrozenTrial
 
 from autoctr.data.cross_validation import N_FOLDS
-from autoctr.searching.jobs import Failure, FoldsJob, FoldsResult, Report
+from autoctr.metrics import MIN_CASES, Evaluator
+from autoctr.searching.jobs import Failure, FoldsJob, FoldsResult, JobUpdate
 from autoctr.study import evidence, trials
 from autoctr.study.final import FoldScores
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import Standing, family_by_family
-from autoctr.training.metrics import MIN_CASES, Judge
 
 MAX_VALID_ROWS = 20_000  # more rank the finalists well enough
 # A design that is this many standard errors behind is out. Validation rows that the user gave may be unlike the
@@ -43,13 +43,13 @@ class FoldsStage:
                 return FoldsJob(trial.number, trials.record(trial)["member"])
         return None
 
-    def on_report(self, number: int, report: Report) -> bool:
+    def on_update(self, number: int, update: JobUpdate) -> bool:
         """Whether the job is over. A finalist whose folds fail is left out of the comparison."""
-        self.running[number] += report.seconds
-        if isinstance(report.result, FoldsResult):
-            self.scores[number] = FoldScores(report.result.logits, report.result.n_epochs, self.running.pop(number))
+        self.running[number] += update.seconds
+        if isinstance(update.result, FoldsResult):
+            self.scores[number] = FoldScores(update.result.logits, update.result.n_epochs, self.running.pop(number))
             self._final.keep_fold_scores(number, self.scores[number])
-        elif isinstance(report.result, Failure):
+        elif isinstance(update.result, Failure):
             del self.running[number]
             self._failed.add(number)
         return number not in self.running
@@ -66,8 +66,12 @@ def contenders(standing: Standing) -> list[FrozenTrial]:
 
 def _suits(folder: StudyFolder) -> bool:
     """In a log that is split by time, folds would train on the future."""
-    source = folder.source
-    if not source.has_refit_rows or source.reading.time or source.provenance.rows["valid"] > MAX_VALID_ROWS:
+    encoded_log = folder.encoded_log
+    if (
+        not encoded_log.has_refit_rows
+        or encoded_log.reading.time
+        or encoded_log.provenance.rows["valid"] > MAX_VALID_ROWS
+    ):
         return False
-    dataset = source.dataset(refit=True)
-    return min(Judge.of(dataset.arrays, dataset.rows("train")).count_cases()) >= N_FOLDS * MIN_CASES
+    dataset = encoded_log.dataset(refit=True)
+    return min(Evaluator.of(dataset.arrays, dataset.rows("train")).count_cases()) >= N_FOLDS * MIN_CASES

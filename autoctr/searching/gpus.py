@@ -18,7 +18,7 @@ POLL_SECONDS = 0.2
 NOTICE_SECONDS = 60  # a process starts well within this
 MAX_WAIT_SECONDS = 600
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class GpuSurvey:
         problem = next(answer for answer in answers if isinstance(answer, str))
         if self._device == "cuda":
             raise UserError(f"--device cuda was asked for, but {problem}. Leave it out to use the CPU.")
-        log.warning("Using the CPU: Ray counts a GPU, but %s.", problem)
+        logger.warning("Using the CPU: Ray counts a GPU, but %s.", problem)
         return None
 
     def _wait(self, interrupted: Callable[[], bool]) -> None:
@@ -66,7 +66,7 @@ class GpuSurvey:
             if waited > MAX_WAIT_SECONDS:
                 raise UserError("No GPU of the cluster came free. Run again later, or pass --device cpu.")
             if waited > NOTICE_SECONDS and not has_said_so:
-                log.warning("Every GPU is taken. Waiting up to %d minutes for one.", MAX_WAIT_SECONDS // 60)
+                logger.warning("Every GPU is taken. Waiting up to %d minutes for one.", MAX_WAIT_SECONDS // 60)
                 has_said_so = True
 
 
@@ -74,7 +74,7 @@ def _examine() -> Gpu | str:
     """This task's GPU, or why it can't be used."""
     import torch
 
-    from autoctr.training import devices
+    from autoctr import devices
 
     if problem := devices.gpu_problem():
         return problem

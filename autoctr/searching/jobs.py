@@ -10,26 +10,26 @@ import numpy as np
 import ray
 
 from autoctr.data.cross_validation import N_FOLDS
+from autoctr.metrics import MAX_COMPARED_ROWS, Evaluator
 from autoctr.serving.frozen import Member
-from autoctr.serving.refit_check import falls_short
-from autoctr.training.feed import Store
-from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
+from autoctr.training.feed import DeviceData
+from autoctr.training.refit_check import falls_short
 from autoctr.training.trainer import Trainer
 
 REPORT_SECONDS = 2  # Tune can stop a worker only between reports, so this is how long Ctrl-C takes
 CHECKPOINT_SECONDS = 120
 
 
-class Stores(Protocol):
+class WorkerData(Protocol):
     """The data on a worker's device."""
 
     @property
-    def trial(self) -> Store: ...
+    def trial(self) -> DeviceData: ...
     @property
-    def refit(self) -> Store: ...
+    def refit(self) -> DeviceData: ...
     @property
     def folds_of_rows(self) -> np.ndarray: ...
-    def fold(self, index: int) -> Store: ...
+    def fold(self, index: int) -> DeviceData: ...
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Failure:
 
 
 @dataclass(repr=False)  # Tune formats each result for a debug line, which for a large table takes minutes and 10 GB
-class Report:
+class JobUpdate:
     curve: list[float] = field(default_factory=list)
     checkpoint: bytes | None = None
     result: TrialResult | FoldsResult | RefitResult | Failure | None = None  # once the job has ended
@@ -78,7 +78,7 @@ class Job:
     number: int  # of the trial, or of the network in the winner
     member: dict[str, Any]  # as plain values: the worker may have to register operations before it can parse them
 
-    def run(self, stores: Stores) -> Iterator[Report]:
+    def run(self, worker_data: WorkerData) -> Iterator[JobUpdate]:
         raise NotImplementedError
 
 
@@ -90,10 +90,10 @@ class TrialJob(Job):
     checkpoint: Any = None  # a reference to bytes
     checkpoint_seconds: float = CHECKPOINT_SECONDS
 
-    def run(self, stores: Stores) -> Iterator[Report]:
+    def run(self, worker_data: WorkerData) -> Iterator[JobUpdate]:
         reported_at = checked_at = saved_at = time.monotonic()
         deadline = reported_at + self.max_seconds
-        trainer = self._trainer(stores)
+        trainer = self._trainer(worker_data)
         while True:
             has_checked = trainer.advance(min(reported_at + REPORT_SECONDS, deadline))
             now = time.monotonic()
@@ -103,35 +103,35 @@ class TrialJob(Job):
                 next_check_at, checked_at = now + (now - checked_at), now
                 if next_check_at > deadline:  # only from a whole check can a later run go on exactly
                     checkpoint = trainer.checkpoint()
-                    yield Report(trainer.curve, checkpoint, self._result(trainer))
+                    yield JobUpdate(trainer.curve, checkpoint, self._result(trainer))
                     return
             elif now > deadline:
                 trainer.check()
                 break
             if has_checked and now > saved_at + self.checkpoint_seconds:
-                yield Report(trainer.curve, trainer.checkpoint())
+                yield JobUpdate(trainer.curve, trainer.checkpoint())
                 reported_at = saved_at = time.monotonic()
             elif now > reported_at + REPORT_SECONDS or (has_checked and len(trainer.curve) in self.pauses):
-                yield Report(trainer.curve)
+                yield JobUpdate(trainer.curve)
                 reported_at = time.monotonic()
-        yield Report(trainer.curve, result=self._result(trainer))
+        yield JobUpdate(trainer.curve, result=self._result(trainer))
 
-    def _trainer(self, stores: Stores) -> Trainer:
+    def _trainer(self, worker_data: WorkerData) -> Trainer:
         member = Member.parse(self.member)
-        trainer = Trainer(member.design, stores.trial, member.seed)
+        trainer = Trainer(member.design, worker_data.trial, member.seed)
         if self.checkpoint is not None:
             trainer.restore(ray.get(self.checkpoint))
         return trainer
 
     def _result(self, trainer: Trainer) -> TrialResult:
-        dataset, trained = trainer.feed.store.dataset, trainer.result()
-        judge = Judge.of(dataset.arrays, dataset.rows("valid")[:MAX_COMPARED_ROWS])
+        dataset, trained = trainer.feed.data.dataset, trainer.result()
+        evaluator = Evaluator.of(dataset.arrays, dataset.rows("valid")[:MAX_COMPARED_ROWS])
         compared = trained.logits[:MAX_COMPARED_ROWS]
-        auc = judge.auc(compared)
+        auc = evaluator.auc(compared)
         return TrialResult(
             auc=auc,
-            logloss=judge.logloss(compared),
-            influence=judge.influence_by_bucket(compared),
+            logloss=evaluator.logloss(compared),
+            influence=evaluator.influence_by_bucket(compared),
             n_steps=trained.n_steps,
             rows_seen=trainer.n_steps * trainer.batch_size,
             seconds_per_step=trainer.seconds_per_step,
@@ -147,21 +147,21 @@ class TrialJob(Job):
 class FoldsJob(Job):
     """A trial's design, trained once for each fold of the training and validation rows."""
 
-    def run(self, stores: Stores) -> Iterator[Report]:
+    def run(self, worker_data: WorkerData) -> Iterator[JobUpdate]:
         member = Member.parse(self.member)
-        design = member.design.with_batch_size_for(stores.trial.dataset.sizes["train"])
-        logits = np.empty(len(stores.folds_of_rows), np.float32)
+        design = member.design.with_batch_size_for(worker_data.trial.dataset.sizes["train"])
+        logits = np.empty(len(worker_data.folds_of_rows), np.float32)
         n_epochs = 0.0
         for index in range(N_FOLDS):
-            store = stores.fold(index)
-            trainer = Trainer(design, store, member.seed + index + 1)
+            data = worker_data.fold(index)
+            trainer = Trainer(design, data, member.seed + index + 1)
             yield from _to_the_end(trainer)
-            trained, dataset = trainer.result(), store.dataset
+            trained, dataset = trainer.result(), data.dataset
             # The folds stop at different checks, and only calibrated logits can be ranked together.
-            calibration = Judge.of(dataset.arrays, dataset.rows("valid")).calibrate(trained.logits)
-            logits[stores.folds_of_rows == index] = calibration(trained.logits).numpy()
+            calibration = Evaluator.of(dataset.arrays, dataset.rows("valid")).calibrate(trained.logits)
+            logits[worker_data.folds_of_rows == index] = calibration(trained.logits).numpy()
             n_epochs += trained.n_steps * trainer.batch_size / dataset.sizes["train"] / N_FOLDS
-        yield Report(result=FoldsResult(logits, n_epochs))
+        yield JobUpdate(result=FoldsResult(logits, n_epochs))
 
 
 @dataclass(frozen=True)
@@ -170,23 +170,23 @@ class RefitJob(Job):
 
     auc_before: float  # its trial's
 
-    def run(self, stores: Stores) -> Iterator[Report]:
+    def run(self, worker_data: WorkerData) -> Iterator[JobUpdate]:
         member = Member.parse(self.member)
         assert member.refit
-        design = member.design.with_batch_size_for(stores.trial.dataset.sizes["train"])
-        trainer = Trainer(design, stores.refit, member.refit.seed, member.refit.n_steps)
+        design = member.design.with_batch_size_for(worker_data.trial.dataset.sizes["train"])
+        trainer = Trainer(design, worker_data.refit, member.refit.seed, member.refit.n_steps)
         yield from _to_the_end(trainer)
         weights = trainer.result().weights
-        if falls_short(member, weights, stores.refit.dataset, self.auc_before):
-            yield Report(result=Failure("it fell short of its trial"))
+        if falls_short(member, weights, worker_data.refit.dataset, self.auc_before):
+            yield JobUpdate(result=Failure("it fell short of its trial"))
         else:
-            yield Report(result=RefitResult(weights))
+            yield JobUpdate(result=RefitResult(weights))
 
 
-def _to_the_end(trainer: Trainer) -> Iterator[Report]:
+def _to_the_end(trainer: Trainer) -> Iterator[JobUpdate]:
     report_at = time.monotonic() + REPORT_SECONDS
     while not trainer.done:
         trainer.advance(report_at)
         if time.monotonic() > report_at:
-            yield Report()
+            yield JobUpdate()
             report_at = time.monotonic() + REPORT_SECONDS

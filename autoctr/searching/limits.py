@@ -11,8 +11,8 @@ from autoctr.data.dataset import Dataset
 from autoctr.errors import UserError
 from autoctr.searching.space import Choose, Space, Values
 from autoctr.serving import latency
+from autoctr.serving.design import Design
 from autoctr.training.cost import BYTES_PER_PARAMETER, Probe, count_parameters
-from autoctr.training.recipe import Design
 
 SIZES = {"enabled", "depth", "recombination_depth", "width", "rank", "d_embedding", "d_head"}
 SIZES |= {"n_heads", "n_maps", "n_filters", "n_new_maps", "n_combinations", "n_bins"}
@@ -89,8 +89,8 @@ class Assessor:
 
     def typical(self, seed: int) -> Design:
         """A first design within the limits, or an error if the space has none."""
-        wish = self.space.starters[0] if self.space.starters else {}
-        return self.cut_down(self.space.nearest(wish), Random(seed)).design
+        wanted = self.space.starters[0] if self.space.starters else {}
+        return self.cut_down(self.space.nearest(wanted), Random(seed)).design
 
     def _steps_down(self, values: Values) -> Values:
         distributions = self.space.distributions

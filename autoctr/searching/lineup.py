@@ -14,6 +14,7 @@ from torch import Tensor
 
 from autoctr.data.encode.catalog import Catalog
 from autoctr.errors import Damaged
+from autoctr.metrics import MAX_COMPARED_ROWS, Evaluator
 from autoctr.searching.folds_stage import MIN_COMPARED, contenders
 from autoctr.searching.limits import Limits
 from autoctr.searching.screening import CLEAR_LEAD
@@ -24,7 +25,6 @@ from autoctr.study.final import FoldScores
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import Standing, family_by_family
 from autoctr.training.cost import count_parameters
-from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
 
 MAX_NETWORKS = 8
 TRIALS_PER_NETWORK = 4  # under a limit on trials
@@ -37,22 +37,22 @@ MAX_PARAMETERS = 250_000_000  # 1 GB, past which no network joins the first
 class Candidates:
     trials: Sequence[FrozenTrial]
     logits: Tensor  # [trials, rows], of rows that they didn't train on
-    judge: Judge
+    evaluator: Evaluator
 
 
 class LineupChooser:
     def __init__(self, folder: StudyFolder, limits: Limits, max_trials: int | None, n_workers: int) -> None:
-        self._folder, self._source, self._limits, self._n_workers = folder, folder.source, limits, n_workers
+        self._folder, self._encoded_log, self._limits, self._n_workers = folder, folder.encoded_log, limits, n_workers
         self._n_networks = MAX_NETWORKS
         if max_trials is not None:
             self._n_networks = min(math.ceil(max_trials / TRIALS_PER_NETWORK), MAX_NETWORKS)
-        rows = self._source.provenance.rows
+        rows = self._encoded_log.provenance.rows
         self._n_train, self._n_all = rows["train"], rows["train"] + rows["valid"]
 
     def seconds_wanted(self, standing: Standing, most: float) -> float:
         """The time to keep for the refits. None is if `most` is too little, or the leader has yet to train in full."""
         likely = [trial for trial in standing.eligible if _can_be_refitted(trial)][:MAX_NETWORKS]
-        if not self._source.has_refit_rows or not likely or _is_still_to_train_in_full(likely[0], standing):
+        if not self._encoded_log.has_refit_rows or not likely or _is_still_to_train_in_full(likely[0], standing):
             return 0
         seconds = [_refit_seconds(trial, self._refit_steps(trial, {})) for trial in likely]
         if seconds[0] * math.ceil(MIN_REFITS / self._n_workers) > most:
@@ -75,10 +75,10 @@ class LineupChooser:
         return [trials.member(candidates.trials[i]).replace(share=n / sum(n for _, n in picks)) for i, n in picks]
 
     def _refitted(self, standing: Standing, folds: Mapping[int, FoldScores], seconds: float) -> list[Member]:
-        if not self._source.has_refit_rows:
+        if not self._encoded_log.has_refit_rows:
             return []
         candidates = self._on_folds(standing, folds) or self._on_validation_rows(_varied(standing))
-        catalog = self._source.dataset(refit=True).catalog  # it knows more values, so its networks are larger
+        catalog = self._encoded_log.dataset(refit=True).catalog  # it knows more values, so its networks are larger
         sizes = [count_parameters(trials.member(trial).design, catalog) for trial in candidates.trials]
         picks = [candidates.trials[i] for i in self._picks(candidates, sizes, repeats_are_free=False)]
         if not all(map(_can_be_refitted, picks)):
@@ -95,7 +95,7 @@ class LineupChooser:
             trials_used = [candidates.trials[index] for index in networks]
             return len(networks) == 1 or (n_parameters <= MAX_PARAMETERS and self._is_quick_enough(trials_used))
 
-        return winner.forward_selection(candidates.logits, candidates.judge, self._n_networks, fits)
+        return winner.forward_selection(candidates.logits, candidates.evaluator, self._n_networks, fits)
 
     def _is_quick_enough(self, blend: Sequence[FrozenTrial]) -> bool:
         if self._limits.max_latency == math.inf:
@@ -105,7 +105,7 @@ class LineupChooser:
 
     @cached_property
     def _catalog(self) -> Catalog:
-        return self._source.dataset().catalog
+        return self._encoded_log.dataset().catalog
 
     def _members_within(
         self, picks: Sequence[FrozenTrial], folds: Mapping[int, FoldScores], seconds: float
@@ -141,17 +141,19 @@ class LineupChooser:
         numbers = list(self._with_logits(compared))
         if len(numbers) < MIN_COMPARED:
             return None
-        dataset = self._source.dataset(refit=True)
+        dataset = self._encoded_log.dataset(refit=True)
         logits = torch.stack([torch.from_numpy(folds[number].logits) for number in numbers])
-        judge = Judge.of(dataset.arrays, dataset.rows("train"))
-        return Candidates([standing.trials[number] for number in numbers], logits, judge)
+        evaluator = Evaluator.of(dataset.arrays, dataset.rows("train"))
+        return Candidates([standing.trials[number] for number in numbers], logits, evaluator)
 
     def _on_validation_rows(self, known: Sequence[FrozenTrial]) -> Candidates:
-        dataset = self._source.dataset()
+        dataset = self._encoded_log.dataset()
         rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
         logits = self._with_logits(known)
         stacked = torch.stack([own[: len(rows)] for own in logits.values()])
-        return Candidates([trial for trial in known if trial.number in logits], stacked, Judge.of(dataset.arrays, rows))
+        return Candidates(
+            [trial for trial in known if trial.number in logits], stacked, Evaluator.of(dataset.arrays, rows)
+        )
 
     def _with_logits(self, known: Sequence[FrozenTrial]) -> dict[int, Tensor]:
         """A trial that is no finalist may have lost them, and is then passed over."""

@@ -11,7 +11,7 @@ from autoctr.searching.agenda import Agenda, has_levelled_off
 from autoctr.searching.budget import Budget
 from autoctr.searching.final_stage import FinalStage
 from autoctr.searching.folds_stage import FoldsStage
-from autoctr.searching.jobs import FoldsJob, Job, RefitJob, Report, TrialJob
+from autoctr.searching.jobs import FoldsJob, Job, JobUpdate, RefitJob, TrialJob
 from autoctr.searching.limits import Assessor
 from autoctr.searching.lineup import LineupChooser
 from autoctr.searching.request import OnEvent
@@ -36,7 +36,7 @@ class SearchPlanner:
     def __init__(
         self,
         folder: StudyFolder,
-        log: trials.TrialLog,
+        trial_log: trials.TrialLog,
         assessor: Assessor,
         budget: Budget,
         n_workers: int,
@@ -44,10 +44,10 @@ class SearchPlanner:
         interrupted: Callable[[], bool],
         on_event: OnEvent,
     ) -> None:
-        self._folder, self._log, self._budget = folder, log, budget
+        self._folder, self._trial_log, self._budget = folder, trial_log, budget
         self._interrupted, self._on_event = interrupted, on_event
         self._agenda = Agenda(assessor, folder.manifest.data.seed, budget, n_workers)
-        self._trials = TrialRunner(folder, log, assessor, budget, n_threads, self._on_trial_finished)
+        self._trials = TrialRunner(folder, trial_log, assessor, budget, n_threads, self._on_trial_finished)
         self._folds = FoldsStage(folder, budget.trials)
         self._chooser = LineupChooser(folder, assessor.limits, budget.trials, n_workers)
         self._final = FinalStage(folder.final, self._chooser)
@@ -59,7 +59,7 @@ class SearchPlanner:
 
     def next_job(self) -> Job | None:
         if self._final.lineup is None:
-            standing = Standing(self._log.trials)
+            standing = Standing(self._trial_log.trials)
             refit_seconds = self._chooser.seconds_wanted(standing, MAX_REFIT_SHARE * self._budget.seconds)
             seconds_left = self._budget.seconds_left - self._closing_seconds
             job = self._next_search_job(standing, seconds_left - refit_seconds)
@@ -69,12 +69,12 @@ class SearchPlanner:
             self._final.begin(standing, self._folds.scores, seconds)
         return self._final.next_job()
 
-    def on_report(self, job: Job, report: Report) -> bool:
+    def on_update(self, job: Job, update: JobUpdate) -> bool:
         if isinstance(job, RefitJob):
-            return self._final.on_report(job.number, report)
+            return self._final.on_update(job.number, update)
         if isinstance(job, FoldsJob):
-            return self._folds.on_report(job.number, report)
-        return self._trials.on_report(job.number, report)
+            return self._folds.on_update(job.number, update)
+        return self._trials.on_update(job.number, update)
 
     def should_stop(self) -> bool:
         if time.monotonic() > self._shown_at + SHOW_SECONDS:
@@ -105,7 +105,7 @@ class SearchPlanner:
             return job
         if is_tuned and (comparison := self._folds.next_job(standing, seconds_left)):
             return comparison
-        sampler = self._log.study.sampler
+        sampler = self._trial_log.study.sampler
         assert isinstance(sampler, LeaderSampler)
         return self._trials.start_sampled(sampler, seconds_left)
 
@@ -126,7 +126,7 @@ class SearchPlanner:
         return seconds_left > min(statistics.median(durations) / 2, self._budget.seconds / 10)
 
     def _on_trial_finished(self, number: int) -> None:
-        trial = self._log[number]
+        trial = self._trial_log[number]
         self._show(progress.describe_finished(trial))
         if trial.state == TrialState.COMPLETE and not self._saved_finalists:
             self._save(finished=False)
@@ -134,18 +134,18 @@ class SearchPlanner:
     def _save(self, finished: bool) -> None:
         self._saved_at = time.monotonic()
         self._folder.clock = self._budget.clock(finished)
-        finalists = [trial.number for trial in Standing(self._log.trials).finalists]
+        finalists = [trial.number for trial in Standing(self._trial_log.trials).finalists]
         if finalists != self._saved_finalists:
-            keep_best_current(self._folder, self._log.trials)
+            keep_best_current(self._folder, self._trial_log.trials)
             self._saved_finalists = finalists
 
     def _show(self, finished: str | None = None) -> None:
         self._shown_at = time.monotonic()
-        running = [progress.describe_running(self._log[number]) for number in self._trials.running]
+        running = [progress.describe_running(self._trial_log[number]) for number in self._trials.running]
         running += [f"trial {number} over folds" for number in self._folds.running]
         if lineup := self._final.lineup:
             running += [f"the winner's network {place + 1} of {len(lineup.networks)}" for place in self._final.running]
-        self._on_event(progress.of(self._log.trials, running, self._budget, finished))
+        self._on_event(progress.of(self._trial_log.trials, running, self._budget, finished))
 
 
 def shortest_seconds(cost: float, standing: Standing) -> float:

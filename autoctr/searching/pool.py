@@ -17,22 +17,22 @@ from autoctr.model import operations
 from autoctr.searching import shares
 from autoctr.searching.gpus import GpuSurvey
 from autoctr.searching.shares import Share
-from autoctr.searching.worker import Shared, send
-from autoctr.serving.source import Source
+from autoctr.searching.worker import WorkerSetup, send
+from autoctr.serving.design import Design
 from autoctr.training.cost import Probe
-from autoctr.training.recipe import Design
+from autoctr.training.encoded_log import EncodedLog
 
 USABLE_MEMORY_SHARE = 0.7  # the rest is for the driver, the mapped data and other programs
 RESOURCE_STEPS = 10_000  # Ray counts a core or a GPU in so many
 NO_NODE_SECONDS = 600  # how long a search waits for a lost node to come back
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Pool:
     def __init__(
         self,
-        source: Source,
+        encoded_log: EncodedLog,
         typical: Design,
         survey: GpuSurvey,
         is_remote: bool,
@@ -46,7 +46,7 @@ class Pool:
         if is_remote:
             self._check_nodes(wait=True)
 
-        dataset = source.dataset().without_test()
+        dataset = encoded_log.dataset().without_test()
         cost = Probe(typical, dataset.catalog).cost(dataset.sizes["train"])
         totals = ray.cluster_resources()
         n_cores = max(int(totals.get("CPU", 0)), 1)
@@ -64,12 +64,14 @@ class Pool:
             self.share = Share(n_cores=n_cores // n or n_cores / n, design_bytes=memory / n)
             self.n_threads = typical.recipe.useful_threads(dataset.sizes["train"], n_cores // n)
 
-        shared = Shared(source.folder.resolve(), source.provenance, operations.added(), self.share, self.n_threads)
+        setup = WorkerSetup(
+            encoded_log.folder.resolve(), encoded_log.provenance, operations.added(), self.share, self.n_threads
+        )
         if is_remote:
-            shared = replace(shared, sent=send(dataset))
-            if source.has_refit_rows:
-                shared = replace(shared, sent_for_refit=send(source.dataset(refit=True).without_test()))
-        self.shared = ray.put(shared)
+            setup = replace(setup, sent=send(dataset))
+            if encoded_log.has_refit_rows:
+                setup = replace(setup, sent_for_refit=send(encoded_log.dataset(refit=True).without_test()))
+        self.setup = ray.put(setup)
 
     @property
     def resources(self) -> dict[str, float]:
@@ -86,7 +88,7 @@ class Pool:
             if fits:
                 self._last_usable = self._counted_at
             elif self._counted_at < self._last_usable + NO_NODE_SECONDS:
-                log.warning("No node can host a trial. Waiting up to %d minutes for one.", NO_NODE_SECONDS // 60)
+                logger.warning("No node can host a trial. Waiting up to %d minutes for one.", NO_NODE_SECONDS // 60)
             else:
                 wanted = " and ".join(f"{need:g} {name}" for name, need in self.resources.items())
                 raise UserError(f"No node of the cluster has the {wanted} that a trial needs. Add one, and run again.")

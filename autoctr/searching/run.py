@@ -82,7 +82,7 @@ def _start_baseline(folder: "StudyFolder") -> "Future[Baseline] | None":
 
     def fit() -> None:
         try:
-            fitting.set_result(baseline.measure(folder.source))
+            fitting.set_result(baseline.measure(folder.encoded_log))
         except Exception as error:
             fitting.set_exception(error)
 
@@ -99,6 +99,7 @@ def _run_trials(
     interruption: Interruption,
     on_event: OnEvent,
 ) -> None:
+    from autoctr import devices
     from autoctr.searching import bridge
     from autoctr.searching.budget import Budget
     from autoctr.searching.limits import Assessor, Limits
@@ -108,22 +109,21 @@ def _run_trials(
     from autoctr.searching.sampler import LeaderSampler
     from autoctr.study import storage
     from autoctr.study.trials import TrialLog
-    from autoctr.training import devices
 
-    dataset, seed = folder.source.dataset().without_test(), request.data.seed
+    dataset, seed = folder.encoded_log.dataset().without_test(), request.data.seed
     budget = Budget.of(request.trials, request.time_budget, dataset.sizes["train"], request.started, folder.clock)
     limits = Limits(request.max_params or math.inf, request.max_latency or math.inf)
 
     with devices.cpu_settings(1), storage.errors_explained(folder.database):  # the cores are for the workers
         typical = Assessor(space, dataset, limits).typical(seed)
         is_remote = request.address is not None
-        pool = Pool(folder.source, typical, survey, is_remote, interruption.is_set, request.workers, budget.trials)
+        pool = Pool(folder.encoded_log, typical, survey, is_remote, interruption.is_set, request.workers, budget.trials)
         limits = replace(limits, max_bytes=pool.share.design_bytes, scoring_rows=pool.share.scoring_rows)
         assessor = Assessor(space, dataset, limits)
-        with closing(TrialLog(folder, request.storage, LeaderSampler(assessor, seed), ClimbAwarePruner())) as log:
+        with closing(TrialLog(folder, request.storage, LeaderSampler(assessor, seed), ClimbAwarePruner())) as trial_log:
             n_workers = max(pool.capacity(), 1)
             planner = SearchPlanner(
-                folder, log, assessor, budget, n_workers, pool.n_threads, interruption.is_set, on_event
+                folder, trial_log, assessor, budget, n_workers, pool.n_threads, interruption.is_set, on_event
             )
             on_event(Notice(f"Searching, {pool.describe()}. Watch it with: autoctr dashboard {folder.path}"))
             bridge.run(planner, pool, scratch)
@@ -140,7 +140,7 @@ def _score_winner(folder: "StudyFolder", on_event: OnEvent) -> None:
     if "test" not in (config := results.best()).scores:
         on_event("Scoring the winner on the test rows")
         results.estimate_refresh_gains(config)
-        results.source.tested(config, results.weights(config), on_event).write(folder.best)
+        results.encoded_log.tested(config, results.weights(config), on_event).write(folder.best)
 
 
 def ablate(study: Path | None, n_seeds: int, with_columns: bool, address: str | None, on_event: OnEvent) -> Path:

@@ -45,10 +45,10 @@ class Screening:
 
     def first_round(self, standing: Standing, starters_are_done: bool) -> Proposal | None:
         """Each part on the best starter, and on the space's own baselines, which suit some parts better."""
-        wishes = {f"baseline {number}": wish for number, wish in enumerate(self._space.baselines, 1)}
+        wanted_values = {f"baseline {number}": wanted for number, wanted in enumerate(self._space.baselines, 1)}
         if starters_are_done and standing.ranked:
-            wishes = {BEST_STARTER: self._space.values_of(standing.ranked[0])} | wishes
-        for kind, wish in wishes.items():
+            wanted_values = {BEST_STARTER: self._space.values_of(standing.ranked[0])} | wanted_values
+        for kind, wanted in wanted_values.items():
             parts = self._parts_on[kind]
             if not parts:
                 continue
@@ -56,7 +56,7 @@ class Screening:
             baseline = _find_baseline(standing, name)
             if baseline is None:
                 family = trials.family(standing.ranked[0]) if kind == BEST_STARTER else None
-                return self._new_baseline(standing, name, wish, family, parts)
+                return self._new_baseline(standing, name, wanted, family, parts)
             for part in parts:
                 if proposal := self._new_pair(standing, baseline, part, self._space.default_settings(part)):
                     return proposal
@@ -117,9 +117,9 @@ class Screening:
                 yield self._new_pair(standing, found.fairest.pairs[0].baseline, found.part, settings)
 
     def _new_baseline(
-        self, standing: Standing, name: str, wish: Values, family: int | None, parts: Sequence[str]
+        self, standing: Standing, name: str, wanted: Values, family: int | None, parts: Sequence[str]
     ) -> Proposal:
-        choose = self._space.without(self._space.parts, self._space.nearest(wish))
+        choose = self._space.without(self._space.parts, self._space.nearest(wanted))
         candidate = self._assessor.cut_down(choose, Random(self._seed))
         record = Record(origin="baseline", baseline=name, repeat=0)
         if family is not None:
@@ -154,8 +154,8 @@ class Screening:
         """As many as let all the pairs on this baseline end within their time. Under 1, they see fewer rows."""
         if self._seconds == math.inf:
             return None
-        wishes = (baseline.values | self._space.default_settings(part) for part in parts)
-        candidates = [baseline, *(self._assessor.assess(self._space.nearest(wish)) for wish in wishes)]
+        wanted_values = (baseline.values | self._space.default_settings(part) for part in parts)
+        candidates = [baseline, *(self._assessor.assess(self._space.nearest(wanted)) for wanted in wanted_values)]
         cost = sum(candidate.cost for candidate in candidates if not candidate.fault)
         seconds_per_epoch = cost * self._assessor.n_rows * _real_per_estimated_second(standing.trials)
         share = (1 + len(parts)) / sum(1 + len(own) for own in self._parts_on.values())  # of the first round's trials

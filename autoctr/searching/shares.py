@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 from autoctr.data.cross_validation import N_FOLDS
+from autoctr.devices import GPU_SCORING_ROWS
 from autoctr.errors import UserError
 from autoctr.searching.gpus import MAX_TRIALS_PER_GPU, Gpu
 from autoctr.training.cost import Cost
-from autoctr.training.devices import GPU_SCORING_ROWS
 from autoctr.training.feed import BLOCK_BYTES, RESIDENT_SHARE
 
 MAX_CPU_WORKERS = 16  # more would leave the sampler nothing to learn from, so further cores become threads

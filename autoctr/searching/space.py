@@ -17,7 +17,7 @@ from autoctr.data.writing import Wanted
 from autoctr.errors import UserError
 from autoctr.files import bundled
 from autoctr.model.architecture import OPTIONAL_STAGES
-from autoctr.training.recipe import Design
+from autoctr.serving.design import Design
 
 OPTIONAL_PART = re.compile(rf"architecture\.({'|'.join(OPTIONAL_STAGES)}|operations\.[^.]+)")
 STAGES = (*OPTIONAL_STAGES, "fusion")
@@ -115,16 +115,18 @@ class Space:
                 values[key] = _extremes(self.leaves[key])[0]
         return Design.parse(_nested(values))
 
-    def nearest(self, wish: dict[str, Any]) -> Choose:
-        """Chooses the allowed values that are closest to the wished ones, and otherwise to the defaults."""
+    def nearest(self, wanted: Values) -> Choose:
+        """Chooses the allowed values that are closest to the wanted ones, and otherwise to the defaults."""
 
         def choose(key: str, distribution: BaseDistribution) -> Any:
-            wanted = wish.get(key, _EVERY_DEFAULT.get(key))
-            if isinstance(distribution, FloatDistribution | IntDistribution):
-                wanted = distribution.low if wanted is None else min(max(wanted, distribution.low), distribution.high)
-                return type(distribution.low)(wanted)
-            assert isinstance(distribution, CategoricalDistribution)
-            return min(distribution.choices, key=lambda choice: _distance(choice, wanted))
+            value = wanted.get(key, _EVERY_DEFAULT.get(key))
+            if isinstance(distribution, CategoricalDistribution):
+                return min(distribution.choices, key=lambda choice: _distance(choice, value))
+            assert isinstance(distribution, FloatDistribution | IntDistribution)
+            if value is None:
+                return distribution.low
+            within_range = min(max(value, distribution.low), distribution.high)
+            return type(distribution.low)(within_range)
 
         return choose
 
@@ -188,7 +190,7 @@ def flatten(content: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield prefix, content
 
 
-def wish_for(content: dict[str, Any]) -> dict[str, Any]:
+def values_in(content: dict[str, Any]) -> dict[str, Any]:
     """The values of a whole or partial design, with a switch for each part that it has."""
     architecture = content.get("architecture", {})
     parts = [*architecture, *(f"operations.{name}" for name in architecture.get("operations", {}))]
@@ -214,7 +216,7 @@ def _read(name: str | Path, folder: Path, children: list[Path]) -> tuple[Values,
             raise UserError(f"In the space {name}: {role} must be a list of designs.")
         for design in listed:
             Design.parse(design, f"In one of the {role} of the space {name}")
-        designs[role] = [{key: _parsed(key, value) for key, value in wish_for(design).items()} for design in listed]
+        designs[role] = [{key: _parsed(key, value) for key, value in values_in(design).items()} for design in listed]
     for index, (key, leaf) in enumerate(flatten(content)):
         if index > MAX_KEYS:
             raise UserError(f"The space {name} has more than {MAX_KEYS:,} keys.")

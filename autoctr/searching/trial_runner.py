@@ -11,7 +11,7 @@ from optuna.trial import TrialState
 from autoctr.errors import UserError
 from autoctr.files import remove, write_whole
 from autoctr.searching.budget import Budget
-from autoctr.searching.jobs import Failure, Report, TrialJob, TrialResult
+from autoctr.searching.jobs import Failure, JobUpdate, TrialJob, TrialResult
 from autoctr.searching.limits import Assessor
 from autoctr.searching.pruner import RUNGS
 from autoctr.searching.sampler import LeaderSampler
@@ -37,13 +37,13 @@ class TrialRunner:
     def __init__(
         self,
         folder: StudyFolder,
-        log: trials.TrialLog,
+        trial_log: trials.TrialLog,
         assessor: Assessor,
         budget: Budget,
         n_threads: int,
         on_finished: Callable[[int], None],
     ) -> None:
-        self._folder, self._log, self._budget = folder, log, budget
+        self._folder, self._trial_log, self._budget = folder, trial_log, budget
         self._assessor, self._space = assessor, assessor.space
         self._n_threads, self._on_finished = n_threads, on_finished
         self._live: dict[int, optuna.Trial] = {}
@@ -56,51 +56,53 @@ class TrialRunner:
         return list(self._live)
 
     def requeue_killed(self) -> None:
-        for trial in self._log.trials:
+        for trial in self._trial_log.trials:
             if trial.state == TrialState.RUNNING:
                 self._retry(trial.number, 0, Failure("the search was killed each time that it ran"))
 
     def resume_waiting(self, seconds_left: float) -> TrialJob | None:
-        for trial in self._log.trials:
+        for trial in self._trial_log.trials:
             if trial.state == TrialState.WAITING:
-                self._log.note(trial.number, Record(attempts=trials.record(trial)["attempts"] + 1))
-                return self._job(self._log.resume(trial.number), seconds_left)
+                self._trial_log.note(trial.number, Record(attempts=trials.record(trial)["attempts"] + 1))
+                return self._job(self._trial_log.resume(trial.number), seconds_left)
         return None
 
     def start(self, proposal: Proposal, seconds_left: float) -> TrialJob:
-        self._log.study.enqueue_trial({parameter_name(key): value for key, value in proposal.candidate.values.items()})
-        return self._start(self._log.study.ask(), proposal, seconds_left)
+        self._trial_log.study.enqueue_trial(
+            {parameter_name(key): value for key, value in proposal.candidate.values.items()}
+        )
+        return self._start(self._trial_log.study.ask(), proposal, seconds_left)
 
     def start_sampled(self, sampler: LeaderSampler, seconds_left: float) -> TrialJob:
-        trial = self._log.study.ask()
-        candidate, parent = sampler.sample(self._log.study, self._log[trial.number])
+        trial = self._trial_log.study.ask()
+        candidate, parent = sampler.sample(self._trial_log.study, self._trial_log[trial.number])
         record = Record(origin="sampled", family=trials.family(parent) if parent else trial.number)
         return self._start(trial, Proposal(candidate, record), seconds_left)
 
-    def on_report(self, number: int, report: Report) -> bool:
+    def on_update(self, number: int, update: JobUpdate) -> bool:
         """Whether the trial has left its worker."""
-        self._seconds[number] += report.seconds
-        n_known = len(self._log[number].intermediate_values)
-        for check, auc in enumerate(report.curve[n_known:], n_known + 1):
+        self._seconds[number] += update.seconds
+        n_known = len(self._trial_log[number].intermediate_values)
+        for check, auc in enumerate(update.curve[n_known:], n_known + 1):
             self._live[number].report(auc, check)
-        if report.checkpoint:
-            write_whole(self._folder.checkpoint(number), report.checkpoint)
-            self._log.note(number, Record(attempts=1, checkpoint_seconds=self._seconds[number]))
-        if isinstance(report.result, Failure):
-            self._retry(number, LOST_WORKER_PENALTY if report.result.may_pass else MAX_ATTEMPTS, report.result)
-        elif isinstance(report.result, TrialResult):
-            self._complete(number, report.result)
-        elif len(report.curve) >= n_known and self._may_be_pruned(number) and self._live[number].should_prune():
+        if update.checkpoint:
+            write_whole(self._folder.checkpoint(number), update.checkpoint)
+            self._trial_log.note(number, Record(attempts=1, checkpoint_seconds=self._seconds[number]))
+        if isinstance(update.result, Failure):
+            self._retry(number, LOST_WORKER_PENALTY if update.result.may_pass else MAX_ATTEMPTS, update.result)
+        elif isinstance(update.result, TrialResult):
+            self._complete(number, update.result)
+        elif len(update.curve) >= n_known and self._may_be_pruned(number) and self._live[number].should_prune():
             self._finish(number, TrialState.PRUNED, reason="behind the other trials, and not climbing fast enough")
         elif self._seconds[number] > MIN_SECONDS_TO_SAVE:
-            self._log.save(number)
+            self._trial_log.save(number)
         return number not in self._live
 
     def close(self) -> None:
         """Running trials wait for the next run, and this attempt is not held against them."""
         for number in self._live:
-            self._log.note(number, Record(attempts=trials.record(self._log[number])["attempts"] - 1))
-            self._log.requeue(number)
+            self._trial_log.note(number, Record(attempts=trials.record(self._trial_log[number])["attempts"] - 1))
+            self._trial_log.requeue(number)
 
     def _start(self, trial: optuna.Trial, proposal: Proposal, seconds_left: float) -> TrialJob:
         candidate = proposal.candidate
@@ -117,19 +119,19 @@ class TrialRunner:
         trial.set_user_attr("origin", record["origin"])
         trial.set_user_attr("parameters", candidate.n_parameters)
         trial.set_user_attr("latency_ms", self._assessor.latency_ms(candidate))
-        self._log.note(trial.number, record)
+        self._trial_log.note(trial.number, record)
         if proposal.max_seconds < seconds_left:
             self._has_own_time_limit.add(trial.number)
         return self._job(trial, min(proposal.max_seconds, seconds_left))
 
     def _job(self, trial: optuna.Trial, max_seconds: float) -> TrialJob:
-        number, record = trial.number, trials.record(self._log[trial.number])
-        self._log.save(number)
+        number, record = trial.number, trials.record(self._trial_log[trial.number])
+        self._trial_log.save(number)
         self._live[number], self._seconds[number] = trial, record.get("checkpoint_seconds", 0)
         checkpoint = self._folder.read_checkpoint(number)
         if checkpoint is None and "continues" in record:
             checkpoint = self._folder.read_checkpoint(record["continues"])
-        finalists = Standing(self._log.trials).finalists
+        finalists = Standing(self._trial_log.trials).finalists
         return TrialJob(
             number,
             record["member"],
@@ -141,11 +143,11 @@ class TrialRunner:
 
     def _may_be_pruned(self, number: int) -> bool:
         """Starters and pairs run to their end, however slowly they start."""
-        return trials.record(self._log[number])["origin"] == "sampled"
+        return trials.record(self._trial_log[number])["origin"] == "sampled"
 
     def _complete(self, number: int, result: TrialResult) -> None:
         self._folder.keep(number, result.weights, result.logits)
-        before = trials.record(self._log[number])
+        before = trials.record(self._trial_log[number])
         record = Record(
             member=before["member"] | {"n_steps": result.n_steps, "n_threads": self._n_threads},
             influence=result.influence,
@@ -158,28 +160,28 @@ class TrialRunner:
             record["cut_by"] = "share" if number in self._has_own_time_limit else "deadline"
         elif before.get("has_fewer_epochs") and not result.has_converged:
             record["cut_by"] = "epochs"
-        self._log.note(number, record)
+        self._trial_log.note(number, record)
         self._live[number].set_user_attr("logloss", result.logloss)
         self._finish(number, TrialState.COMPLETE, result.auc, CUT_REASONS.get(record.get("cut_by", "")))
 
     def _retry(self, number: int, penalty: int, failure: Failure) -> None:
-        attempts = trials.record(self._log[number])["attempts"] + penalty
+        attempts = trials.record(self._trial_log[number])["attempts"] + penalty
         if attempts >= MAX_ATTEMPTS:
             if failure.traceback:
-                self._log.show(number, "traceback", failure.traceback)
+                self._trial_log.show(number, "traceback", failure.traceback)
             self._finish(number, TrialState.FAIL, reason=failure.reason)
             return
         self._live.pop(number, None)
-        self._log.note(number, Record(attempts=attempts))
-        self._log.requeue(number)
+        self._trial_log.note(number, Record(attempts=attempts))
+        self._trial_log.requeue(number)
 
     def _finish(self, number: int, state: TrialState, auc: float | None = None, reason: str | None = None) -> None:
         self._live.pop(number, None)
-        self._log.show(number, "seconds", round(self._seconds.pop(number, 0), 3))
+        self._trial_log.show(number, "seconds", round(self._seconds.pop(number, 0), 3))
         if reason:
-            self._log.show(number, "reason", reason)
-        self._log.note(number, Record(finished_at=self._budget.study_seconds))
-        self._log.tell(number, state, auc)
+            self._trial_log.show(number, "reason", reason)
+        self._trial_log.note(number, Record(finished_at=self._budget.study_seconds))
+        self._trial_log.tell(number, state, auc)
         self._drop_checkpoints(number)
         self._on_finished(number)
         self._n_failures = self._n_failures + 1 if state == TrialState.FAIL else 0
@@ -187,11 +189,11 @@ class TrialRunner:
             raise UserError(f"Stopped, as {self._n_failures} trials in a row failed. The last: {reason}")
 
     def _has_completed_any(self) -> bool:
-        return any(trial.state == TrialState.COMPLETE for trial in self._log.trials)
+        return any(trial.state == TrialState.COMPLETE for trial in self._trial_log.trials)
 
     def _drop_checkpoints(self, number: int) -> None:
         """A trial that the deadline cut short keeps its checkpoint, for the trial that will finish it."""
-        record = trials.record(self._log[number])
+        record = trials.record(self._trial_log[number])
         own = self._folder.checkpoint(number)
         if "continues" in record:
             inherited = self._folder.checkpoint(record["continues"])

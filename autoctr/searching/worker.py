@@ -11,18 +11,18 @@ import ray
 import torch
 from ray import tune
 
+from autoctr import devices
 from autoctr.data import cross_validation
 from autoctr.data.dataset import Dataset, Provenance
 from autoctr.model import operations
-from autoctr.searching.jobs import Failure, Job, Report
+from autoctr.searching.jobs import Failure, Job, JobUpdate
 from autoctr.searching.shares import Share
-from autoctr.training import devices
-from autoctr.training.feed import Store
+from autoctr.training.feed import DeviceData
 from autoctr.training.trainer import Diverged
 
 
 @dataclass(frozen=True)
-class Shared:
+class WorkerSetup:
     """What all jobs have in common. On a cluster the arrays travel through the object store, once for each node."""
 
     folder: Path
@@ -34,43 +34,43 @@ class Shared:
     sent_for_refit: Dataset | None = None
 
 
-class WorkerStores:
+class OpenedData:
     """Each data set is opened when a job first needs it. None has the test rows."""
 
-    def __init__(self, shared: Shared) -> None:
-        operations.REGISTRY.update(shared.operations)
-        self._shared = shared
-        self._device = torch.device("cuda" if shared.share.n_gpus else "cpu")
-        self._room = shared.share.resident_bytes
-        self._folds: dict[int, Store] = {}
-        if shared.share.n_gpus:  # Ray only counts GPU shares. This makes a greedy trial fail alone.
+    def __init__(self, setup: WorkerSetup) -> None:
+        operations.REGISTRY.update(setup.operations)
+        self._setup = setup
+        self._device = torch.device("cuda" if setup.share.n_gpus else "cpu")
+        self._room = setup.share.resident_bytes
+        self._folds: dict[int, DeviceData] = {}
+        if setup.share.n_gpus:  # Ray only counts GPU shares. This makes a greedy trial fail alone.
             _, total_bytes = torch.cuda.mem_get_info()
-            torch.cuda.set_per_process_memory_fraction(min(shared.share.tensor_bytes / total_bytes, 1.0))
+            torch.cuda.set_per_process_memory_fraction(min(setup.share.tensor_bytes / total_bytes, 1.0))
 
     @cached_property
-    def trial(self) -> Store:
-        shared = self._shared
-        return self._store(_received(shared.sent) or Dataset.open(shared.folder, shared.provenance))
+    def trial(self) -> DeviceData:
+        setup = self._setup
+        return self._on_device(_received(setup.sent) or Dataset.open(setup.folder, setup.provenance))
 
     @cached_property
-    def refit(self) -> Store:
-        shared = self._shared
-        return self._store(_received(shared.sent_for_refit) or Dataset.open_refit(shared.folder, shared.provenance))
+    def refit(self) -> DeviceData:
+        setup = self._setup
+        return self._on_device(_received(setup.sent_for_refit) or Dataset.open_refit(setup.folder, setup.provenance))
 
     @cached_property
     def folds_of_rows(self) -> np.ndarray:
         return cross_validation.folds_of_rows(self.refit.dataset)
 
-    def fold(self, index: int) -> Store:
+    def fold(self, index: int) -> DeviceData:
         if index not in self._folds:
             dataset = cross_validation.holding_out(self.refit.dataset, self.folds_of_rows == index)
-            self._folds[index] = self._store(dataset)
+            self._folds[index] = self._on_device(dataset)
         return self._folds[index]
 
-    def _store(self, dataset: Dataset) -> Store:
-        store = Store(dataset.without_test(), self._device, self._room)
-        self._room -= store.resident_bytes
-        return store
+    def _on_device(self, dataset: Dataset) -> DeviceData:
+        data = DeviceData(dataset.without_test(), self._device, self._room)
+        self._room -= data.resident_bytes
+        return data
 
 
 class Worker(tune.Trainable):
@@ -78,25 +78,25 @@ class Worker(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         devices.tune_memory()
-        shared: Shared = ray.get(config["shared"])
-        self._stores, self._n_threads = WorkerStores(shared), shared.n_threads
+        setup: WorkerSetup = ray.get(config["setup"])
+        self._worker_data, self._n_threads = OpenedData(setup), setup.n_threads
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         job: Job = new_config["job"]
-        self._reports = job.run(self._stores)
+        self._updates = job.run(self._worker_data)
         return True
 
-    def step(self) -> dict[str, Report]:
+    def step(self) -> dict[str, JobUpdate]:
         """Any other error ends the process, as a CUDA error may have poisoned it."""
         start = time.monotonic()
         try:
             with devices.cpu_settings(self._n_threads):
-                report = next(self._reports)
+                update = next(self._updates)
         except Diverged as error:
-            report = Report(result=Failure(str(error)))
-        report.seconds = time.monotonic() - start
-        return {"report": report}
+            update = JobUpdate(result=Failure(str(error)))
+        update.seconds = time.monotonic() - start
+        return {"update": update}
 
 
 def send(dataset: Dataset) -> Dataset:

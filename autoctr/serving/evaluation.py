@@ -17,10 +17,10 @@ from autoctr.data.log import DataRequest, read_log
 from autoctr.data.read.column import Column
 from autoctr.data.read.source import Source
 from autoctr.data.split import clusters
+from autoctr.metrics import Evaluator, Scores
 from autoctr.serving import segments
 from autoctr.serving.frozen import FrozenConfig
 from autoctr.serving.segments import Comparison, Segment
-from autoctr.training.metrics import Judge, Scores
 
 
 @dataclass(frozen=True)
@@ -56,16 +56,16 @@ def evaluate(config: FrozenConfig, catalog: Catalog, rows: Scored, by: str | Non
         held_out = config.scores.get("test")
     elif role == "train" and "test" in config.data.cut_roles:
         held_out = _on_test_rows(config, rows.source, rows.logits)
-    judge = Judge.of(arrays, range(len(rows.logits)))
+    evaluator = Evaluator.of(arrays, range(len(rows.logits)))
     return Evaluation(
-        scores=judge.scores(rows.logits),
+        scores=evaluator.scores(rows.logits),
         seen=_is_seen(config, catalog.clock, role, rows.columns),
         held_out=held_out,
         shifts=rows.shifts,
         refresh=config.reading.refresh if catalog.replays else None,
         novelty=segments.by_novelty(rows.has_new_id, arrays, rows.logits),
         segments=segments.by_value(rows.columns[by], arrays, rows.logits) if by else [],
-        against=segments.compare(rows.columns[against], judge, rows.logits) if against else None,
+        against=segments.compare(rows.columns[against], evaluator, rows.logits) if against else None,
     )
 
 
@@ -101,4 +101,4 @@ def _on_test_rows(config: FrozenConfig, source: Source, logits: Tensor) -> Score
     if len(rows) != config.data.rows["test"]:
         return None
     arrays = {name: array[rows] for name, array in dataset.judging_arrays(log).items()}
-    return Judge.of(arrays, range(len(rows))).scores(logits[rows.astype(np.int64)])
+    return Evaluator.of(arrays, range(len(rows))).scores(logits[rows.astype(np.int64)])

@@ -11,8 +11,8 @@ from pydantic import Field, model_validator
 from autoctr.config import FORMAT_VERSION, Config, LineEach, compact_yaml, rounded
 from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import Provenance
-from autoctr.training.metrics import Calibration, Scores
-from autoctr.training.recipe import Design
+from autoctr.metrics import Calibration, Scores
+from autoctr.serving.design import Design
 
 
 class Refit(Config):

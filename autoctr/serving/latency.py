@@ -8,6 +8,7 @@ import pyarrow as pa
 import safetensors.torch
 import torch
 
+from autoctr import devices
 from autoctr.data.columns import times
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.categorical import Categorical, Multi
@@ -19,12 +20,11 @@ from autoctr.data.encode.rows import RowEncoder
 from autoctr.data.encode.tables import Tables
 from autoctr.data.read import request
 from autoctr.data.read.column import TEXT
+from autoctr.metrics import Calibration
 from autoctr.model.network import Network
+from autoctr.serving.design import Design
 from autoctr.serving.frozen import Member
 from autoctr.serving.scorer import Scorer
-from autoctr.training import devices
-from autoctr.training.metrics import Calibration
-from autoctr.training.recipe import Design
 
 N_CALLS = 4  # the quickest counts, as trials are running too
 MOMENT = datetime(2024, 1, 15, 12, tzinfo=UTC)

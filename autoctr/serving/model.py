@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import torch
 
+from autoctr import devices
 from autoctr.data.encode import gaps, updating
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.channels import Channels
@@ -23,15 +23,11 @@ from autoctr.data.read.column import Column
 from autoctr.data.read.source import Files, Rows, Source, named_by_position, open_source
 from autoctr.data.read.table import OnProgress, read_ahead
 from autoctr.errors import UserError
-from autoctr.serving import evaluation, onnx, scores_file
-from autoctr.serving.contents import Contents, check_output
+from autoctr.serving import evaluation, scores_file
+from autoctr.serving.contents import Contents
 from autoctr.serving.evaluation import Evaluation, Scored
-from autoctr.training import devices
 
-if TYPE_CHECKING:
-    from autoctr.serving.update import Update
-
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -46,8 +42,8 @@ class Pass:
     shifts: list[gaps.Shift] = field(default_factory=list)
 
 
-class Model:
-    """`config` is its frozen config. Wherever rows are taken, `time_format` says how they spell ambiguous dates."""
+class ScoringModel:
+    """All of `autoctr.Model` that trains nothing."""
 
     def __init__(self, folder: str | os.PathLike[str], device: str | None = None) -> None:
         self._folder = Path(folder).expanduser()
@@ -98,33 +94,6 @@ class Model:
         run = self._labelled_pass(source, time_format, [name for name in (by, against) if name])
         scored = self._replayed(run, on_progress) if self._catalog.replays else self._streamed(run, on_progress)
         return evaluation.evaluate(self.config, self._catalog_for(run), scored, by, against)
-
-    def update(
-        self,
-        rows: Rows,
-        output: str | os.PathLike[str],
-        on_progress: OnProgress = lambda _: None,
-        *,
-        time_format: str | None = None,
-    ) -> "Update":
-        """Learn from labelled rows that come after all that this model has counted, and write the new model.
-
-        `output` may be this model's own folder. This object stays as it is.
-        """
-        from autoctr.serving import update
-
-        if self._catalog.clock is None:
-            raise UserError(
-                f"The model in {self._folder} can't be updated, as only one that this version has trained on a log "
-                "split by time knows which rows it has counted. Train it again with `autoctr train --time COL`."
-            )
-        output = Path(output).expanduser()
-        check_output(output)
-        run = self._labelled_pass(open_source(rows), time_format)
-        labelled = self._read_labelled(run, on_progress)
-        contents = Contents(self.config, self._catalog, self._tables, self._scorer.weights())
-        has_onnx = (self._folder / onnx.GRAPH).exists()
-        return update.update(contents, self._catalog_for(run), labelled, output, has_onnx, on_progress)
 
     @cached_property
     def _encoder(self) -> RowEncoder:
@@ -213,7 +182,7 @@ class Model:
     def _shifts(self, tally: gaps.Tally) -> list[gaps.Shift]:
         shifts = tally.shifts_from(self._catalog.held_out or {})
         for shift in shifts:
-            log.warning("%s", shift.describe())
+            logger.warning("%s", shift.describe())
         return shifts
 
 

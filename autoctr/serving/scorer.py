@@ -9,16 +9,15 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from autoctr import devices
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.fields import Field, make_fields
+from autoctr.metrics import Calibration
 from autoctr.model.embedding import D_NUMBERS
 from autoctr.model.network import Network
 from autoctr.serving.frozen import Member
-from autoctr.training import devices
-from autoctr.training.feed import CELLS_PER_BLOCK, stack
-from autoctr.training.inputs import Inputs, layout
-from autoctr.training.metrics import Calibration
+from autoctr.serving.inputs import CELLS_PER_BLOCK, Inputs, layout, stack
 
 
 class Scorer(nn.Module):

@@ -10,7 +10,7 @@ from autoctr.data.columns import ids, numbers
 from autoctr.data.encode.channels import Channels
 from autoctr.data.read.column import Column
 from autoctr.errors import UserError
-from autoctr.training.metrics import MIN_CASES, N_ERRORS, Judge
+from autoctr.metrics import MIN_CASES, N_ERRORS, Evaluator
 
 MAX_SEGMENTS = 1000
 MIN_PROBABILITY = 1e-15  # a sure and wrong score costs as much as this one would
@@ -62,35 +62,37 @@ def by_novelty(has_new_id: np.ndarray, arrays: Channels, logits: Tensor) -> list
     return [_segment(name, rows, arrays, logits) for name, rows in parts.items()]
 
 
-def compare(column: Column, judge: Judge, logits: Tensor) -> Comparison:
+def compare(column: Column, evaluator: Evaluator, logits: Tensor) -> Comparison:
     parsed = numbers.of(column)
     if (is_bad := ~np.isfinite(parsed)).any():
         raise UserError(f"--against needs a score in every row, but {column.name!r} has {column.example(is_bad)}.")
     other = torch.from_numpy(parsed[column.codes])
-    has_enough_cases = min(judge.count_cases()) >= MIN_CASES
+    has_enough_cases = min(evaluator.count_cases()) >= MIN_CASES
 
     def difference(own: float, others: float, error: float) -> Difference:
         interval = own - others - N_ERRORS * error, own - others + N_ERRORS * error
         return Difference(others, own - others, interval if has_enough_cases else None)
 
-    auc = difference(judge.auc(logits), judge.auc(other), judge.paired_auc_error(logits, other))
+    auc = difference(evaluator.auc(logits), evaluator.auc(other), evaluator.paired_auc_error(logits, other))
     if parsed.min() < 0 or parsed.max() > 1:
         return Comparison(column.name, auc, None)
     other = other.logit(MIN_PROBABILITY)
-    logloss = difference(judge.logloss(logits), judge.logloss(other), judge.paired_logloss_error(logits, other))
+    logloss = difference(
+        evaluator.logloss(logits), evaluator.logloss(other), evaluator.paired_logloss_error(logits, other)
+    )
     return Comparison(column.name, auc, logloss)
 
 
 def _segment(name: str, rows: np.ndarray, arrays: Channels, logits: Tensor) -> Segment:
-    judge = Judge.of({key: array[rows] for key, array in arrays.items()}, range(len(rows)))
+    evaluator = Evaluator.of({key: array[rows] for key, array in arrays.items()}, range(len(rows)))
     own = logits[rows]
-    has_positives, has_negatives = bool(judge.positives.any()), bool(judge.negatives.any())
+    has_positives, has_negatives = bool(evaluator.positives.any()), bool(evaluator.negatives.any())
     has_both = has_positives and has_negatives
     return Segment(
         name=name,
         rows=len(rows),
-        auc=judge.auc(own) if has_both else None,
-        logloss=judge.logloss(own) if has_positives or has_negatives else None,
-        normalised_entropy=judge.normalised_entropy(own) if has_both else None,
-        calibration_ratio=judge.calibration_ratio(own) if has_positives else None,
+        auc=evaluator.auc(own) if has_both else None,
+        logloss=evaluator.logloss(own) if has_positives or has_negatives else None,
+        normalised_entropy=evaluator.normalised_entropy(own) if has_both else None,
+        calibration_ratio=evaluator.calibration_ratio(own) if has_positives else None,
     )

@@ -2,10 +2,10 @@
 
 from autoctr.config import FORMAT_VERSION, Config
 from autoctr.errors import UserError
-from autoctr.serving.source import Source
+from autoctr.metrics import Evaluator, Scores
 from autoctr.study.folder import StudyFolder
+from autoctr.training.encoded_log import EncodedLog
 from autoctr.training.linear import LinearFitter
-from autoctr.training.metrics import Judge, Scores
 
 
 class Baseline(Config):
@@ -22,15 +22,15 @@ def read(folder: StudyFolder) -> Baseline | None:
         return None
 
 
-def measure(source: Source) -> Baseline:
+def measure(encoded_log: EncodedLog) -> Baseline:
     """Like the winner, it is chosen on the validation rows, and then fitted on those too if there is a refit."""
-    dataset = source.dataset()
+    dataset = encoded_log.dataset()
     fitter = LinearFitter(dataset)
     strength, fit = fitter.best_strength()
-    valid = Judge.of(dataset.arrays, dataset.rows("valid")).scores(fitter.logits(fit, "valid"))
-    if source.has_refit_rows:
-        dataset = source.dataset(refit=True)
+    valid = Evaluator.of(dataset.arrays, dataset.rows("valid")).scores(fitter.logits(fit, "valid"))
+    if encoded_log.has_refit_rows:
+        dataset = encoded_log.dataset(refit=True)
         fitter = LinearFitter(dataset)
         fit = fitter.fit(strength)
-    test = Judge.of(dataset.arrays, dataset.rows("test")).scores(fitter.logits(fit, "test"))
+    test = Evaluator.of(dataset.arrays, dataset.rows("test")).scores(fitter.logits(fit, "test"))
     return Baseline(strength=strength, rows=fit.n_rows, scores={"valid": valid, "test": test})

@@ -20,8 +20,8 @@ from autoctr.data.dataset import ENCODERS, Provenance, load_array
 from autoctr.data.encode.tables import Tables
 from autoctr.errors import Damaged, UserError
 from autoctr.files import PARTIAL, remove, write_whole
-from autoctr.serving.source import Source
 from autoctr.study.final import MEND, FinalFolder
+from autoctr.training.encoded_log import EncodedLog
 
 MANIFEST = "study.yaml"
 DEFAULT_ROOT = Path("studies")
@@ -92,17 +92,17 @@ class StudyFolder:
         return Manifest.read(self.path / MANIFEST)
 
     @property
-    def source(self) -> Source:
+    def encoded_log(self) -> EncodedLog:
         if not self.data.is_dir():
             raise UserError(f"{self.data} is missing. Run the same `autoctr search` again to rebuild it.")
-        return Source(self.data, self.manifest.reading, self.manifest.data, self.manifest.max_params)
+        return EncodedLog(self.data, self.manifest.reading, self.manifest.data, self.manifest.max_params)
 
     def verify_data(self) -> None:
         """Version 1 wrote no checksums. There, only what can't be opened is found."""
-        if (self.source.folder / CHECKSUMS).exists():
+        if (self.encoded_log.folder / CHECKSUMS).exists():
             checksums.verify(self.data / CHECKSUMS, MEND)
         else:
-            Tables().read(self.data / ENCODERS, self.source.dataset().catalog.table_keys)
+            Tables().read(self.data / ENCODERS, self.encoded_log.dataset().catalog.table_keys)
 
     @property
     def clock(self) -> Clock:
@@ -172,7 +172,7 @@ class StudyFolder:
 
     def drop_weights_except(self, numbers: Collection[int]) -> None:
         """Where designs can be refitted, any trial may join the winner, so all keep their logits."""
-        pattern = "[0-9]*.safetensors" if self.source.has_refit_rows else "[0-9]*"
+        pattern = "[0-9]*.safetensors" if self.encoded_log.has_refit_rows else "[0-9]*"
         for file in (self.path / "weights").glob(pattern):
             if file.stem.isdigit() and int(file.stem) not in numbers:
                 file.unlink()

@@ -14,8 +14,8 @@ from autoctr.data.encode import updating
 from autoctr.data.encode.combinations import Regression
 from autoctr.data.encode.history_keys import as_features
 from autoctr.data.encode.tables import Tables
-from autoctr.serving.source import Source
-from autoctr.training.metrics import N_ERRORS, Judge
+from autoctr.metrics import N_ERRORS, Evaluator
+from autoctr.training.encoded_log import EncodedLog
 
 PERIODS = (HOUR, DAY)
 CHANNELS = ("rate", "count0")  # the click rate of all time, and the latest count. More would overfit.
@@ -38,9 +38,9 @@ class RefreshGains(Config):
     by_period: dict[str, Gain] = {}  # noqa: RUF012
 
 
-def estimate(source: Source, valid_logits: Tensor) -> RefreshGains:
+def estimate(encoded_log: EncodedLog, valid_logits: Tensor) -> RefreshGains:
     """A logistic regression corrects the logits by what a refresh would have changed in the histories."""
-    dataset = source.dataset()
+    dataset = encoded_log.dataset()
     histories = dataset.catalog.fading_histories
     counted = {part.column for history in histories for part in history.parts}
     columns = tuple(encoder for encoder in dataset.catalog.columns if encoder.column in counted)
@@ -49,16 +49,16 @@ def estimate(source: Source, valid_logits: Tensor) -> RefreshGains:
     if clock is None or clock.refresh or not clock.time_format or not catalog.statistics:
         return RefreshGains()
     tables = Tables()
-    tables.read(source.folder / ENCODERS, catalog.table_keys)
-    rows = source.later_rows("valid")
+    tables.read(encoded_log.folder / ENCODERS, catalog.table_keys)
+    rows = encoded_log.later_rows("valid")
     times = clock.times(rows.columns)
     n_rows = min(len(rows), MAX_ROWS)
-    judge = Judge.of(rows.judging, range(n_rows))
+    evaluator = Evaluator.of(rows.judging, range(n_rows))
     is_early = times[:n_rows] < np.median(times[:n_rows])
-    if not all(_has_both_classes(judge, half) for half in (is_early, ~is_early)):
+    if not all(_has_both_classes(evaluator, half) for half in (is_early, ~is_early)):
         return RefreshGains()
 
-    logits = judge.calibrate(valid_logits[:n_rows])(valid_logits[:n_rows])
+    logits = evaluator.calibrate(valid_logits[:n_rows])(valid_logits[:n_rows])
     names = [f"{history.key}.{name}" for history in catalog.statistics for name in CHANNELS]
 
     def features(refresh: int | None) -> np.ndarray:
@@ -69,22 +69,24 @@ def estimate(source: Source, valid_logits: Tensor) -> RefreshGains:
     gains = {}
     for period in PERIODS:
         if np.ptp(times) >= 2 * period:
-            fresh = _out_of_half(logits, CAUTION * (features(period) - stale), judge, (is_early, ~is_early))
-            effect = judge.auc(fresh) - judge.auc(logits)
-            margin = N_ERRORS * judge.paired_auc_error(fresh, logits)
+            fresh = _out_of_half(logits, CAUTION * (features(period) - stale), evaluator, (is_early, ~is_early))
+            effect = evaluator.auc(fresh) - evaluator.auc(logits)
+            margin = N_ERRORS * evaluator.paired_auc_error(fresh, logits)
             gains[durations.describe(period)] = Gain(effect=effect, interval=(effect - margin, effect + margin))
     return RefreshGains(by_period=gains)
 
 
-def _has_both_classes(judge: Judge, half: np.ndarray) -> bool:
-    return bool(judge.positives[half].any() and judge.negatives[half].any())
+def _has_both_classes(evaluator: Evaluator, half: np.ndarray) -> bool:
+    return bool(evaluator.positives[half].any() and evaluator.negatives[half].any())
 
 
-def _out_of_half(logits: Tensor, features: np.ndarray, judge: Judge, halves: Iterable[np.ndarray]) -> Tensor:
+def _out_of_half(logits: Tensor, features: np.ndarray, evaluator: Evaluator, halves: Iterable[np.ndarray]) -> Tensor:
     """Each half's logits, corrected by a regression on the other."""
     corrected = logits.float().numpy().copy()
     for half in halves:
-        fit = Regression(judge.labels.numpy(), (judge.weights / judge.weights.mean()).float().numpy() * ~half)
+        fit = Regression(
+            evaluator.labels.numpy(), (evaluator.weights / evaluator.weights.mean()).float().numpy() * ~half
+        )
         fit.start_at(logits.float().numpy())
         fit.add(features)
         corrected[half] = fit.logits[half]

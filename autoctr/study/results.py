@@ -9,27 +9,27 @@ from pathlib import Path
 import torch
 from optuna.trial import FrozenTrial, TrialState
 
+from autoctr import devices
 from autoctr.data.read.table import OnProgress
 from autoctr.errors import Damaged, UserError
 from autoctr.files import remove
+from autoctr.metrics import MAX_COMPARED_ROWS, Calibration, Evaluator
 from autoctr.serving.contents import check_output
 from autoctr.serving.frozen import FrozenConfig, Member
-from autoctr.serving.retrain import refit_member, train_member
 from autoctr.serving.scorer import Scorer
-from autoctr.serving.source import Source
 from autoctr.study import baseline, refresh, trials, winner
 from autoctr.study.baseline import Baseline
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import Standing
-from autoctr.training import devices
-from autoctr.training.feed import Store
-from autoctr.training.metrics import MAX_COMPARED_ROWS, Calibration, Judge
+from autoctr.training.encoded_log import EncodedLog
+from autoctr.training.feed import DeviceData
+from autoctr.training.retrain import refit_member, train_member
 from autoctr.training.trainer import Trained
 
 CHECKED_ROWS = 20_000
 LOGIT_TOLERANCE = 0.01  # for another processor's order of sums
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Results:
@@ -52,8 +52,8 @@ class Results:
                     raise
 
     @cached_property
-    def source(self) -> Source:
-        return self.folder.source
+    def encoded_log(self) -> EncodedLog:
+        return self.folder.encoded_log
 
     @cached_property
     def best_single(self) -> FrozenTrial:
@@ -69,7 +69,7 @@ class Results:
     def frozen(self, members: Sequence[Member]) -> FrozenConfig:
         numbers = [member.trial or 0 for member in members]
         logits = [self.valid_logits[n] if n in self.valid_logits else self.folder.valid_logits(n) for n in numbers]
-        return self.source.freeze(members, logits)
+        return self.encoded_log.freeze(members, logits)
 
     def best(self) -> FrozenConfig:
         """The winner's config, with its test scores if a finished search has recorded them."""
@@ -82,7 +82,7 @@ class Results:
 
     def estimate_refresh_gains(self, config: FrozenConfig) -> None:
         logits = [member.share * self.folder.valid_logits(member.trial or 0) for member in config.networks]
-        gains = refresh.estimate(self.source, torch.stack(logits).sum(0))
+        gains = refresh.estimate(self.encoded_log, torch.stack(logits).sum(0))
         if gains.by_period:
             gains.write(self.folder.refresh_gains)
 
@@ -108,7 +108,7 @@ class Results:
         """The winner and the ensemble get test scores. Other trials don't, so that they can't be shopped among."""
         check_output(output)
         self.folder.verify_data()
-        source = self.source
+        encoded_log = self.encoded_log
         if ensemble and number is not None:
             raise UserError("Pass --trial or --ensemble, not both.")
         if number is not None and number not in self.valid_logits:
@@ -121,7 +121,7 @@ class Results:
             weights = self.weights(config)
             if not config.is_refit:
                 self._check_scores(config, weights)
-        return source.export(config, weights, output, with_onnx, number is None, on_progress)
+        return encoded_log.export(config, weights, output, with_onnx, number is None, on_progress)
 
     def _ensemble(self) -> list[Member]:
         shares = winner.blend(*self._validation(self.finalists)).tolist()
@@ -131,24 +131,24 @@ class Results:
         if not 0 <= number < len(self.trials) or self.trials[number].state != TrialState.COMPLETE:
             raise UserError(f"The study has no completed trial {number}. Choose one that was not pruned.")
         trained = _train_again(self.folder, self.trials[number], on_progress)
-        return self.source.freeze([trials.member(self.trials[number])], [trained.logits]), [trained.weights]
+        return self.encoded_log.freeze([trials.member(self.trials[number])], [trained.logits]), [trained.weights]
 
     def _check_scores(self, config: FrozenConfig, weights: Sequence[bytes]) -> None:
         """The weights and the data must give the logits on which the trials were chosen."""
-        dataset = self.source.dataset()
+        dataset = self.encoded_log.dataset()
         rows = dataset.rows("valid")[:CHECKED_ROWS]
         found = Scorer(config.networks, weights, Calibration(), dataset.catalog).logits(dataset.arrays, rows)
         recorded = sum(m.share * self.folder.valid_logits(m.trial or 0)[: len(rows)] for m in config.networks)
         if not torch.allclose(found, torch.as_tensor(recorded), rtol=LOGIT_TOLERANCE, atol=LOGIT_TOLERANCE):
             raise Damaged(self.folder.path, "its weights no longer give the validation scores that were recorded")
 
-    def _validation(self, finalists: Sequence[FrozenTrial]) -> tuple[torch.Tensor, Judge]:
+    def _validation(self, finalists: Sequence[FrozenTrial]) -> tuple[torch.Tensor, Evaluator]:
         if not finalists:
             raise UserError(f"The study in {self.folder.path} has no completed trial yet. Let the search run longer.")
-        dataset = self.source.dataset()
+        dataset = self.encoded_log.dataset()
         rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
         logits = torch.stack([self.valid_logits[trial.number][: len(rows)] for trial in finalists])
-        return logits, Judge.of(dataset.arrays, rows)
+        return logits, Evaluator.of(dataset.arrays, rows)
 
 
 def keep_best_current(folder: StudyFolder, known: Sequence[FrozenTrial]) -> None:
@@ -167,7 +167,7 @@ def restore_lost_weights(folder: StudyFolder, on_progress: OnProgress) -> None:
     try:
         lineup = folder.final.finished
     except Damaged as damage:
-        log.warning("%s is damaged (%s), so the winner is chosen again.", damage.path, damage.cause)
+        logger.warning("%s is damaged (%s), so the winner is chosen again.", damage.path, damage.cause)
         remove(damage.path)
         lineup = None
     members = lineup.networks if lineup else ()
@@ -178,18 +178,18 @@ def restore_lost_weights(folder: StudyFolder, on_progress: OnProgress) -> None:
             if number in with_weights:
                 folder.read_weights(number)
         except Damaged as damage:
-            log.warning("%s is damaged (%s), so its trial is trained again.", damage.path, damage.cause)
+            logger.warning("%s is damaged (%s), so its trial is trained again.", damage.path, damage.cause)
             trained = _train_again(folder, known[number], on_progress)
             folder.keep(number, trained.weights, trained.logits.numpy())
     for member in members:
         if member.refit and not folder.final.has_weights(member):
-            log.warning("%s is damaged, so it is trained again.", folder.final.weights(member))
-            folder.final.keep_weights(member, refit_member(member, folder.source, on_progress))
+            logger.warning("%s is damaged, so it is trained again.", folder.final.weights(member))
+            folder.final.keep_weights(member, refit_member(member, folder.encoded_log, on_progress))
 
 
 def _train_again(folder: StudyFolder, trial: FrozenTrial, on_progress: OnProgress) -> Trained:
-    store = Store(folder.source.dataset().without_test(), devices.best())
-    return train_member(trials.member(trial), store, True, on_progress)
+    data = DeviceData(folder.encoded_log.dataset().without_test(), devices.best())
+    return train_member(trials.member(trial), data, True, on_progress)
 
 
 def _numbers(finalists: Sequence[FrozenTrial]) -> list[int]:

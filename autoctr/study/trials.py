@@ -20,7 +20,7 @@ from autoctr.study.folder import StudyFolder
 
 RECORD = "autoctr"  # the system attribute with our own bookkeeping
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Record(TypedDict, total=False):
@@ -45,7 +45,7 @@ class Record(TypedDict, total=False):
     rows_seen: int
     seconds_per_step: float
     seconds_per_check: float
-    influence: list[float] | None  # see `Judge.influence_by_bucket`
+    influence: list[float] | None  # see `Evaluator.influence_by_bucket`
 
 
 def read(folder: StudyFolder) -> list[FrozenTrial]:
@@ -198,7 +198,7 @@ class TrialLog:
             if self._shared:
                 self._shared.update(self[number])
         except storage.ERRORS:
-            log.warning("Lost the --storage database. The search goes on, and the database catches up at the end.")
+            logger.warning("Lost the --storage database. The search goes on, and the database catches up at the end.")
             self._shared = None
 
     def close(self) -> None:
@@ -206,7 +206,7 @@ class TrialLog:
         try:
             self._shared = self._shared or self._connect_shared()
         except (UserError, *storage.ERRORS):
-            log.warning("The --storage database is behind. Run the same command again to bring it up to date.")
+            logger.warning("The --storage database is behind. Run the same command again to bring it up to date.")
 
     def _connect_shared(self) -> Copy | None:
         if self._shared_url is None:

@@ -1,1 +1,1 @@
-"""From a config and encoded arrays to weights and scores."""
+"""From encoded arrays and a design to weights: the step, the loop, calibration, retraining and updating."""

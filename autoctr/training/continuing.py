@@ -7,11 +7,11 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from autoctr import devices
 from autoctr.data.encode.channels import UNSEEN
 from autoctr.data.encode.fields import Field
-from autoctr.training import devices
-from autoctr.training.feed import Store
-from autoctr.training.recipe import Design
+from autoctr.serving.design import Design
+from autoctr.training.feed import DeviceData
 from autoctr.training.trainer import Trainer
 
 TABLE = "embedding.table"
@@ -35,16 +35,16 @@ def grown(weights: bytes, old: Sequence[Field], new: Sequence[Field], new_ids: M
     return safetensors.torch.save(tensors)
 
 
-def trained_on(design: Design, weights: bytes, store: Store, seed: int) -> bytes:
+def trained_on(design: Design, weights: bytes, data: DeviceData, seed: int) -> bytes:
     """One pass over the store's training rows, so that no row is met twice and nothing is learnt by heart."""
     # With no old rows to push back, L2 would wipe out every id that the new rows lack.
     recipe = design.recipe.replace(
         learning_rate=LEARNING_RATE_SHARE * design.recipe.learning_rate, embedding_l2=0, dense_l2=0, auxiliary_weight=0
     )
-    n_rows = store.dataset.sizes["train"]
+    n_rows = data.dataset.sizes["train"]
     recipe = recipe.replace(batch_size=n_rows // math.ceil(n_rows / recipe.rows_per_batch(n_rows)))
-    with devices.own_generators(store.device):
-        trainer = Trainer(design.replace(recipe=recipe), store, seed, n_rows // recipe.rows_per_batch(n_rows), weights)
+    with devices.own_generators(data.device):
+        trainer = Trainer(design.replace(recipe=recipe), data, seed, n_rows // recipe.rows_per_batch(n_rows), weights)
         while not trainer.done:
             trainer.advance()
         return trainer.result().weights

@@ -9,8 +9,8 @@ from torch.overrides import TorchFunctionMode
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.fields import make_fields
 from autoctr.model.network import Network
+from autoctr.serving.design import Design
 from autoctr.training.optimiser import sweeps_table
-from autoctr.training.recipe import Design
 
 # Seconds of one CPU core in a training step. Only their ratios matter.
 PER_MULTIPLICATION, PER_NUMBER, PER_CALL, PER_WEIGHT = 7e-11, 1.2e-9, 1.5e-5, 2e-9

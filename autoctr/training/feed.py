@@ -10,11 +10,10 @@ from torch import Tensor
 
 from autoctr.data.dataset import Dataset
 from autoctr.data.encode.categorical import counts_in
-from autoctr.data.encode.channels import FIRST_ID, UNSEEN, Channels
+from autoctr.data.encode.channels import FIRST_ID, UNSEEN
 from autoctr.data.encode.fields import Field
-from autoctr.training.inputs import Inputs, layout
+from autoctr.serving.inputs import CELLS_PER_BLOCK, Inputs, layout, stack
 
-CELLS_PER_BLOCK = 1 << 24
 BLOCK_BYTES = 40 * CELLS_PER_BLOCK  # the codes, the ids, their shuffled copy, the dropout's draws and temporaries
 RESIDENT_SHARE = 0.5  # of a trial's GPU memory may hold the data
 
@@ -26,14 +25,7 @@ class Batch(NamedTuple):
     weights: Tensor
 
 
-def stack(arrays: Channels, columns: dict[str, int], rows: slice) -> Tensor:
-    """Channels side by side, [rows, columns], with each column contiguous."""
-    parts = [arrays[name][rows] if width == 1 else arrays[name][rows].T.ravel() for name, width in columns.items()]
-    joined = np.concatenate(parts, axis=None, dtype=np.int32)
-    return torch.from_numpy(joined.reshape(sum(columns.values()), -1).T)
-
-
-class Store:
+class DeviceData:
     """A data set as one device sees it. On a GPU it stays there from trial to trial, if it fits in `room` bytes."""
 
     def __init__(self, dataset: Dataset, device: torch.device, room: float | None = None) -> None:
@@ -69,15 +61,15 @@ class Store:
 class Feed:
     """The rows as one set of fields."""
 
-    def __init__(self, store: Store, fields: Sequence[Field]) -> None:
-        self.store, self.fields = store, fields
+    def __init__(self, data: DeviceData, fields: Sequence[Field]) -> None:
+        self.data, self.fields = data, fields
         self._columns = layout(fields)
-        self._inputs = Inputs(self._columns, fields).to(store.device)
+        self._inputs = Inputs(self._columns, fields).to(data.device)
         self.block_rows = max(CELLS_PER_BLOCK // sum(self._columns.values()), 1)
 
     def read(self, rows: range) -> Batch:
-        ids, numbers = self._inputs(self.store.codes(self._columns, rows))
-        labels, weights = (self.store.outcome(name, rows) for name in ("label", "weight"))
+        ids, numbers = self._inputs(self.data.codes(self._columns, rows))
+        labels, weights = (self.data.outcome(name, rows) for name in ("label", "weight"))
         assert labels is not None
         return Batch(ids, numbers, labels.float(), torch.ones_like(labels).float() if weights is None else weights)
 
@@ -86,7 +78,7 @@ class Feed:
 
         The rows are stored shuffled, so it is enough to shuffle the blocks and the rows within each.
         """
-        train, device = self.store.dataset.rows("train"), self.store.device
+        train, device = self.data.dataset.rows("train"), self.data.device
         span = max(self.block_rows // size, 1) * size
         blocks = [train[i : i + span] for i in range(0, len(train) - size + 1, span)]
         read, chances = lru_cache(1)(self.read), self._dropout_chances(value_dropout).to(device)
@@ -104,7 +96,7 @@ class Feed:
                         draws = torch.rand(ids.shape, generator=generator, device=device)
                         ids = torch.where(draws < chances.index_select(0, ids.view(-1)).view_as(ids), unseen, ids)
                     parts = (
-                        part.split(size)[start:] for part in (ids, numbers, labels, weights / self.store.mean_weight)
+                        part.split(size)[start:] for part in (ids, numbers, labels, weights / self.data.mean_weight)
                     )
                     yield from map(Batch, *parts)
                 start = max(start - n_batches, 0)

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from autoctr.training import devices
+from autoctr import devices
 from autoctr.training.feed import Batch
 
 

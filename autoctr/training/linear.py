@@ -9,8 +9,8 @@ from torch import Tensor
 
 from autoctr.data.dataset import Dataset, Role
 from autoctr.data.encode.fields import Encoding, make_fields
-from autoctr.training.feed import Feed, Store
-from autoctr.training.metrics import Judge
+from autoctr.metrics import Evaluator
+from autoctr.training.feed import DeviceData, Feed
 
 ENCODING = Encoding(min_count=1, numeric="binned")
 MAX_CELLS = 10_000_000  # of the training rows, which keeps a fit to a few seconds
@@ -30,7 +30,7 @@ class LinearFitter:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         fields = make_fields(dataset.catalog, ENCODING)
-        self._feed = Feed(Store(dataset, torch.device("cpu")), fields)
+        self._feed = Feed(DeviceData(dataset, torch.device("cpu")), fields)
         self._n_table_rows = 1 + sum(field.n_rows for field in fields)
         n_rows = MAX_CELLS // sum(field.width for field in fields)
         train = self._feed.read(dataset.rows("train")[:n_rows])  # they are stored shuffled
@@ -49,12 +49,12 @@ class LinearFitter:
 
     def best_strength(self) -> tuple[float, Linear]:
         """By the validation AUC."""
-        judge = Judge.of(self._dataset.arrays, self._dataset.rows("valid"))
+        evaluator = Evaluator.of(self._dataset.arrays, self._dataset.rows("valid"))
         fits: dict[float, Linear] = {}
         fit = None
         for strength in STRENGTHS:
             fits[strength] = fit = self.fit(strength, start=fit)
-        return max(fits.items(), key=lambda item: judge.auc(self.logits(item[1], "valid")))
+        return max(fits.items(), key=lambda item: evaluator.auc(self.logits(item[1], "valid")))
 
     def fit(self, strength: float, start: Linear | None = None) -> Linear:
         """By L-BFGS, with each weight scaled by its curvature, as common and rare ids differ a millionfold in that."""

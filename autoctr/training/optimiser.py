@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from autoctr.training import devices
+from autoctr import devices
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 

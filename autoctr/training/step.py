@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from autoctr import devices
 from autoctr.model.network import Network
-from autoctr.training import devices, optimiser
+from autoctr.serving.design import Recipe
+from autoctr.training import optimiser
 from autoctr.training.feed import Batch
 from autoctr.training.flat import FlatParameters
-from autoctr.training.recipe import Recipe
 
 
 def dense_parameters(network: Network) -> list[nn.Parameter]:

@@ -11,15 +11,15 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from autoctr import devices
 from autoctr.data.encode.fields import make_fields
+from autoctr.metrics import MAX_COMPARED_ROWS, Evaluator
 from autoctr.model.layers import BatchNorm
 from autoctr.model.network import Network
-from autoctr.training import devices
-from autoctr.training.feed import Batch, Feed, Store
+from autoctr.serving.design import Design
+from autoctr.training.feed import Batch, DeviceData, Feed
 from autoctr.training.flat import FlatParameters
 from autoctr.training.graph import Graphed
-from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
-from autoctr.training.recipe import Design
 from autoctr.training.step import Step, dense_parameters
 
 AVERAGES_PER_CHECK = 6
@@ -45,18 +45,18 @@ class Trainer:
     """
 
     def __init__(
-        self, design: Design, store: Store, seed: int, max_steps: int | None = None, weights: bytes | None = None
+        self, design: Design, data: DeviceData, seed: int, max_steps: int | None = None, weights: bytes | None = None
     ) -> None:
         self.recipe, self._seed = design.recipe, seed
-        dataset, n_rows = store.dataset, store.dataset.sizes["train"]
-        self.feed = Feed(store, make_fields(dataset.catalog, design.encoding))
+        dataset, n_rows = data.dataset, data.dataset.sizes["train"]
+        self.feed = Feed(data, make_fields(dataset.catalog, design.encoding))
         self.batch_size, self.steps_per_check = self.recipe.rows_per_batch(n_rows), self.recipe.steps_per_check(n_rows)
         self._steps_per_epoch = n_rows // self.batch_size
         self._max_steps = max_steps or math.ceil(self.recipe.max_epochs * self._steps_per_epoch)
         self._stops_early = max_steps is None
 
-        devices.seed(store.device, seed)
-        network = Network(design.architecture, self.feed.fields).to(store.device)
+        devices.seed(data.device, seed)
+        network = Network(design.architecture, self.feed.fields).to(data.device)
         self._keeps_norms = weights is not None
         if weights is not None:
             network.load_state_dict(safetensors.torch.load(weights))
@@ -66,13 +66,13 @@ class Trainer:
         self._averages = [FlatParameters(dense_parameters(self.averaged)).values, self.averaged.embedding.table.data]
         self._step = Step(network, self.recipe, n_rows)
         if weights is None:
-            self._step.start_at(store.click_rate)
-        self._run_step = Graphed(self._step, self._step.state) if devices.replays_steps(store.device) else self._step
+            self._step.start_at(data.click_rate)
+        self._run_step = Graphed(self._step, self._step.state) if devices.replays_steps(data.device) else self._step
 
         if self._stops_early:
             check_rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
             self._check_rows = self.feed.read(check_rows)
-            self._judge = Judge.of(dataset.arrays, check_rows, store.device)
+            self._evaluator = Evaluator.of(dataset.arrays, check_rows, data.device)
         n_norm_rows = min(max(self.steps_per_check * self.batch_size // 8, 1024), 8192)
         self._norm_rows = self.feed.read(dataset.rows("train")[:n_norm_rows])
 
@@ -104,7 +104,7 @@ class Trainer:
         """Train to the next check, or until `pause_at` on `time.monotonic`. Returns whether the check was reached."""
         n_checks, n_steps_since = divmod(self.n_steps, self.steps_per_check)
         if not n_steps_since:
-            devices.seed(self.feed.store.device, (self._seed * 1_000_003 + n_checks + 1) % 2**63)
+            devices.seed(self.feed.data.device, (self._seed * 1_000_003 + n_checks + 1) % 2**63)
         check_at = min((n_checks + 1) * self.steps_per_check, self._max_steps)
         while True:
             start = time.monotonic()
@@ -143,7 +143,7 @@ class Trainer:
             self._refuse_divergence(self.score(self._norm_rows))
             weights = {name: tensor.clone() for name, tensor in self.averaged.state_dict().items()}
             logits, n_steps = self._norm_rows.labels[:0], self.n_steps
-        rest, size = self.feed.store.dataset.rows("valid")[len(logits) :], self.feed.block_rows
+        rest, size = self.feed.data.dataset.rows("valid")[len(logits) :], self.feed.block_rows
         more = [self.score(self.feed.read(rest[i : i + size])) for i in range(0, len(rest), size)]
         return Trained(safetensors.torch.save(weights), torch.cat([logits, *more]).cpu(), n_steps)
 
@@ -154,7 +154,7 @@ class Trainer:
         return safetensors.torch.save(tensors | progress)
 
     def restore(self, checkpoint: bytes) -> None:
-        saved, device = safetensors.torch.load(checkpoint), self.feed.store.device
+        saved, device = safetensors.torch.load(checkpoint), self.feed.data.device
         for i, (tensor, stored) in enumerate(self._state()):
             tensor[stored] = saved[str(i)].to(device)
         self._best = {name[5:]: tensor.to(device) for name, tensor in saved.items() if name.startswith("best.")}
@@ -192,7 +192,7 @@ class Trainer:
         self._renew_norms()
         logits = self.score(self._check_rows)
         self._refuse_divergence(logits)
-        auc = self._judge.auc(logits)
+        auc = self._evaluator.auc(logits)
         if auc > max(self.curve, default=-1):
             self._best.clear()  # before the copy, as a table can be large
             self._best = {name: tensor.clone() for name, tensor in self.averaged.state_dict().items()}

@@ -9,8 +9,8 @@ from autoctr.model.fieldwise import Fieldwise, FieldwiseSettings
 from autoctr.model.layers import ReluDropout
 from autoctr.model.network import Network
 from autoctr.model.operations import attention, cin
+from autoctr.serving.design import Design, Recipe, presets
 from autoctr.training.feed import Batch
-from autoctr.training.recipe import Design, Recipe, presets
 from autoctr.training.step import Step
 from tests.model import reference
 

@@ -12,7 +12,7 @@ from autoctr.searching.agenda import Agenda
 from autoctr.searching.budget import Budget
 from autoctr.searching.final_stage import FinalStage
 from autoctr.searching.folds_stage import FoldsStage
-from autoctr.searching.jobs import Failure, RefitResult, Report
+from autoctr.searching.jobs import Failure, JobUpdate, RefitResult
 from autoctr.searching.limits import Assessor, Limits
 from autoctr.searching.lineup import MAX_NETWORKS, LineupChooser
 from autoctr.searching.planner import SearchPlanner
@@ -57,7 +57,7 @@ def test_without_time_for_refits_the_winner_blends_finalists_as_they_are(folder,
 def test_refits_may_end_only_a_little_past_the_budget(folder, seconds_used, refits):
     forget_the_winner(folder)
     budget = Budget(trials=None, seconds=10_000, started=time.monotonic() - seconds_used)
-    assessor = Assessor(Space.load("default"), folder.source.dataset(), Limits())
+    assessor = Assessor(Space.load("default"), folder.encoded_log.dataset(), Limits())
     with closing(trials.TrialLog(folder)) as log:
         planner = SearchPlanner(folder, log, assessor, budget, 2, 1, lambda: False, lambda _: None)
         assert (planner.next_job() is not None) == refits
@@ -66,7 +66,7 @@ def test_refits_may_end_only_a_little_past_the_budget(folder, seconds_used, refi
 
 @pytest.mark.parametrize(("cost", "starts"), [(1e-6, True), (1.0, False)])
 def test_a_pair_whose_first_check_would_end_far_too_late_is_passed_over(folder, cost, starts, monkeypatch):
-    assessor = Assessor(Space.load("default"), folder.source.dataset(), Limits())
+    assessor = Assessor(Space.load("default"), folder.encoded_log.dataset(), Limits())
     candidate = replace(assessor.assess(assessor.space.nearest({})), cost=cost)
     monkeypatch.setattr(Agenda, "next_required", lambda *_: Proposal(candidate, {"origin": "proposed"}))
     with closing(trials.TrialLog(folder, sampler=LeaderSampler(assessor, 0))) as log:
@@ -93,7 +93,7 @@ def test_the_stage_goes_on_after_an_interruption_a_lost_worker_and_a_failure(fol
     forget_the_winner(folder)
     first = FinalStage(folder.final, chooser(folder))
     first.begin(standing, {}, 1e9)
-    first.on_report(first.next_job().number, Report(result=RefitResult(b"kept")))
+    first.on_update(first.next_job().number, JobUpdate(result=RefitResult(b"kept")))
     assert folder.final.finished is None
 
     resumed, places = FinalStage(folder.final, chooser(folder)), []
@@ -101,7 +101,7 @@ def test_the_stage_goes_on_after_an_interruption_a_lost_worker_and_a_failure(fol
     faults = [Failure("lost", may_pass=True), Failure("diverged")]
     while job := resumed.next_job():
         places.append(job.number)
-        resumed.on_report(job.number, Report(result=faults.pop(0) if faults else RefitResult(b"new")))
+        resumed.on_update(job.number, JobUpdate(result=faults.pop(0) if faults else RefitResult(b"new")))
     assert places == [*range(1, MAX_NETWORKS), 1]
     networks = folder.final.finished.networks
     assert [member.share for member in networks] == [1 / (MAX_NETWORKS - 1)] * (MAX_NETWORKS - 1)
@@ -151,4 +151,4 @@ def test_a_refit_that_falls_short_is_left_out(searched, caplog):
 
 def test_the_text_of_a_report_leaves_out_its_weights():
     """Tune formats every result, even with its logging off."""
-    assert len(str({"report": Report(checkpoint=bytes(10_000), result=RefitResult(bytes(10_000)))})) < 200
+    assert len(str({"report": JobUpdate(checkpoint=bytes(10_000), result=RefitResult(bytes(10_000)))})) < 200

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 import autoctr
+from autoctr.serving.design import Design, presets
 from autoctr.serving.onnx import export
-from autoctr.training.recipe import Design, presets
 from benchmarks.trials import random_design
 from tests import helpers
 

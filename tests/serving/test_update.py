@@ -15,8 +15,9 @@ import yaml
 from sklearn.metrics import roc_auc_score
 
 import autoctr
-from autoctr.serving import evaluation, update
+from autoctr.serving import evaluation
 from autoctr.serving.contents import Contents
+from autoctr.training import update
 from tests import helpers
 
 LOG = helpers.news(9000, n_days=15)

@@ -4,10 +4,10 @@ import torch
 from optuna.trial import create_trial
 from sklearn.metrics import roc_auc_score
 
+from autoctr.metrics import Evaluator
+from autoctr.serving.design import Design
 from autoctr.study import evidence, trials
 from autoctr.study.standing import Standing, family_by_family
-from autoctr.training.metrics import Judge
-from autoctr.training.recipe import Design
 
 
 class Rows:
@@ -17,14 +17,14 @@ class Rows:
         self.rng = np.random.default_rng(seed)
         self.truth = self.rng.normal(size=n_rows)
         self.labels = self.rng.logistic(size=n_rows) < self.truth
-        self.judge, self.trials, self.logits = Judge(torch.tensor(self.labels)), [], []
+        self.evaluator, self.trials, self.logits = Evaluator(torch.tensor(self.labels)), [], []
 
     def add(self, noise, part=None, baseline="first", repeat=0, **record):
         logits = torch.tensor(self.truth + noise * self.rng.normal(size=len(self.truth)))
         design = Design.parse({"architecture": {"operations": {part: {}} if part else {}}})
         record |= {"member": design.content(), "baseline": baseline, "repeat": repeat}
-        record |= {"influence": self.judge.influence_by_bucket(logits)} | ({"part": part} if part else {})
-        trial = create_trial(value=self.judge.auc(logits), system_attrs={trials.RECORD: record})
+        record |= {"influence": self.evaluator.influence_by_bucket(logits)} | ({"part": part} if part else {})
+        trial = create_trial(value=self.evaluator.auc(logits), system_attrs={trials.RECORD: record})
         trial.number = len(self.trials)
         self.trials.append(trial)
         self.logits.append(logits.numpy())

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import autoctr
-from autoctr.training import devices
+from autoctr import devices
 from tests import helpers
 
 

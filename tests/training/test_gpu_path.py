@@ -5,15 +5,16 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from autoctr import devices
 from autoctr.data.columns.schema import Overrides
 from autoctr.data.encode.fields import make_fields
 from autoctr.model import operations
 from autoctr.model.network import Network
 from autoctr.model.operations.base import Operation
-from autoctr.training import devices, graph, optimiser, trainer
-from autoctr.training.feed import Feed, Store
+from autoctr.serving.design import Design
+from autoctr.training import graph, optimiser, trainer
+from autoctr.training.feed import DeviceData, Feed
 from autoctr.training.flat import FlatParameters
-from autoctr.training.recipe import Design
 from autoctr.training.step import Step
 from autoctr.training.trainer import Trainer
 from benchmarks.trials import encoded, random_design
@@ -45,7 +46,7 @@ def small_design(seed):
 
 
 def trained(design, dataset, checkpoint=None):
-    run = Trainer(design, Store(dataset, CPU), seed=0, max_steps=N_STEPS)
+    run = Trainer(design, DeviceData(dataset, CPU), seed=0, max_steps=N_STEPS)
     if checkpoint:
         run.restore(checkpoint)
     else:
@@ -64,7 +65,7 @@ def trained_without_graph(design, dataset):
 
 def step_on_meta(design, dataset):
     fields = make_fields(dataset.catalog, design.encoding)
-    batch = Feed(Store(dataset, CPU), fields).read(range(32))
+    batch = Feed(DeviceData(dataset, CPU), fields).read(range(32))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(devices, "mixed_precision", lambda _: torch.autocast("cpu", enabled=False))
         step = Step(Network(design.architecture, fields).to(META), design.recipe, dataset.sizes["train"])
@@ -132,7 +133,7 @@ def test_every_parameter_starts_at_a_multiple_of_16_bytes():
 
 
 def test_a_checkpoint_holds_no_padding(dataset):
-    run = Trainer(small_design(0), Store(dataset, CPU), seed=0)
+    run = Trainer(small_design(0), DeviceData(dataset, CPU), seed=0)
     weights = torch.cat([parameter.flatten() for parameter in run._step.parameters])
     assert len(weights) < len(run._step.dense.weights)
     assert torch.equal(safetensors.torch.load(run.checkpoint())["0"], weights)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from autoctr.training import devices
+from autoctr import devices
 from autoctr.training.optimiser import Adam
 
 

@@ -4,14 +4,15 @@ import pytest
 import torch
 
 import autoctr
+from autoctr import devices
 from autoctr.data.columns.schema import Overrides
+from autoctr.metrics import Calibration, Evaluator
+from autoctr.serving.design import Design, Recipe
 from autoctr.serving.frozen import Member
 from autoctr.serving.scorer import Scorer
-from autoctr.training import devices, feed, optimiser
+from autoctr.training import feed, optimiser
 from autoctr.training.cost import Probe, count_parameters
-from autoctr.training.feed import Store
-from autoctr.training.metrics import Calibration, Judge
-from autoctr.training.recipe import Design, Recipe
+from autoctr.training.feed import DeviceData
 from autoctr.training.trainer import Diverged, Trainer
 from benchmarks.trials import encoded, random_design
 from tests import helpers
@@ -23,7 +24,7 @@ SMALL = Design.parse(helpers.BRIEF | {"recipe": {"max_epochs": 30, "learning_rat
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    return Store(encoded(helpers.clicks(3000), tmp_path_factory.mktemp("store") / "data", overrides=GIVEN), CPU)
+    return DeviceData(encoded(helpers.clicks(3000), tmp_path_factory.mktemp("store") / "data", overrides=GIVEN), CPU)
 
 
 @pytest.fixture(scope="module", params=[1, 2, 39])
@@ -35,7 +36,7 @@ def narrow_or_wide(request, tmp_path_factory):
         lambda: rng.choice(["a|b", "b", ""], n),
     ]
     frame = pd.DataFrame({f"f{i}": makers[i % 3]() for i in range(request.param)} | {"click": np.arange(n) % 2})
-    return Store(encoded(frame, tmp_path_factory.mktemp("fields") / "data"), CPU)
+    return DeviceData(encoded(frame, tmp_path_factory.mktemp("fields") / "data"), CPU)
 
 
 def trained(trainer):
@@ -66,7 +67,9 @@ def test_it_stops_early_and_keeps_the_best_check(store):
     trainer = Trainer(SMALL.replace(recipe=SMALL.recipe.replace(max_epochs=1000)), store, seed=0)
     result = trained(trainer)
     assert result.n_steps < trainer.n_steps < 200 * trainer.steps_per_check
-    assert Judge.of(store.dataset.arrays, store.dataset.rows("valid")).auc(result.logits) == max(trainer.curve) > 0.68
+    assert (
+        Evaluator.of(store.dataset.arrays, store.dataset.rows("valid")).auc(result.logits) == max(trainer.curve) > 0.68
+    )
 
 
 @pytest.mark.parametrize("sweeps", [True, False])
@@ -100,10 +103,10 @@ def test_a_trial_that_is_cut_between_checks_can_be_repeated(store):
 
 def test_an_epoch_holds_each_training_row_once(store, monkeypatch):
     monkeypatch.setattr(feed, "CELLS_PER_BLOCK", 8000)
-    source, n = Trainer(SMALL, store, 0).feed, store.dataset.sizes["train"]
-    batches = source.batches(100, 0, seed=0)
+    encoded_log, n = Trainer(SMALL, store, 0).feed, store.dataset.sizes["train"]
+    batches = encoded_log.batches(100, 0, seed=0)
     seen = torch.cat([next(batches).ids for _ in range(n // 100)])
-    assert sorted(seen.tolist()) == sorted(source.read(range(n)).ids.tolist()) != seen.tolist()
+    assert sorted(seen.tolist()) == sorted(encoded_log.read(range(n)).ids.tolist()) != seen.tolist()
 
 
 def test_the_unseen_row_is_trained(store):

@@ -21,7 +21,7 @@ UNAMBIGUOUS = r"^-?\d+(\.(\d\d?|\d\d\d\d+|\d\d\de0))?$"
 TWO_READINGS = r"^[-+]?[1-9]\d{{0,2}}[{}]\d{{3}}$"  # 1,250 or 1.250
 _EMPTY, _NULL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def find_decimal_mark(column: Column) -> DecimalMark | None:
@@ -97,7 +97,7 @@ def mention_other_mark(column: Column, decimal_mark: DecimalMark | None) -> None
     unsure = doubtful(column.texts, ".," if decimal_mark else ".")
     uses_other = values.matches(column.texts, rf"\d[{other}](\d{{1,2}}|\d{{4,}})\s*$")
     if unsure.any() and uses_other.any():
-        log.warning(
+        logger.warning(
             "Column %r seems to have another decimal mark than in training, as in %s. So %s may be read 1,000 times "
             "too large or small. Save the numbers as they were in training.",
             column.name,

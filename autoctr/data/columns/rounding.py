@@ -20,7 +20,7 @@ SPREADSHEET_ROUNDED = r"^\s*\d[.,]\d{1,5}E\+(1[1-9]|[2-9]\d)\s*$"  # what Excel 
 MIN_IDS_FOR_FLOAT32 = 30  # an exact id survives float32 at most half of the time, so 30 don't do so by chance
 MIN_SHARE = 0.1  # of a column's unseen ids. Among hexadecimal ones, a few have only digits.
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def mention_rounded(column: Column) -> None:
@@ -29,7 +29,7 @@ def mention_rounded(column: Column) -> None:
         return
     sample = column.spread(SAMPLE_IDS).texts
     if (_plain_numbers(sample)[values.matches(sample, AS_FLOAT)] >= FLOAT64_EXACT).any():
-        log.warning(
+        logger.warning(
             "Column %r holds ids that were rounded to floating-point numbers. Rows with exact ids won't match them.",
             column.name,
         )

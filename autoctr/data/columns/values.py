@@ -13,7 +13,7 @@ from autoctr.errors import UserError
 
 STRAY_SHARE = 0.02  # of a numeric or time column's training cells may be something else, and count as missing
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
@@ -67,7 +67,7 @@ def refuse_many_strays(column: Column, parsed: np.ndarray, expected: str) -> Non
 def mention_strays(column: Column, parsed: np.ndarray, expected: str) -> None:
     stray = strays(column, parsed)
     if stray.any():
-        log.warning("Column %r %s. Those cells count as missing.", column.name, _describe(column, stray, expected))
+        logger.warning("Column %r %s. Those cells count as missing.", column.name, _describe(column, stray, expected))
 
 
 def _describe(column: Column, stray: np.ndarray, expected: str) -> str:

@@ -17,7 +17,7 @@ TIME, CUTOFF = "time", "cutoff"  # not channels of a network, but what a history
 N_STALE_PERIODS = 8
 STRAY_SHARE = 0.01  # of the rows may have a wrong time, such as one in 1970 or in 2099
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Clock(Config):
         if not is_stray.any() or usual_end == self.since:
             return times
         end = float(times[~is_stray].max())
-        log.warning(
+        logger.warning(
             "Column %r has %d times long after all others, such as %s. They count as %s.",
             *(self.column, is_stray.sum(), self.describe(times.max()), self.describe(end)),
         )

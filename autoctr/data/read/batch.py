@@ -11,7 +11,7 @@ from autoctr.errors import UserError
 
 BATCH_ROWS = 1 << 17
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class NoRows(UserError):
@@ -31,7 +31,7 @@ class Hints:
 
 
 @dataclass(frozen=True)
-class Batch:
+class RawBatch:
     cells: pa.RecordBatch
     origin: str
     omits_empty_columns: bool = False  # as JSON does
@@ -61,7 +61,7 @@ class Aligner:
         self._found: set[str] = set()
         self.absences: dict[str, str] = {}  # for a column, the first file without it
 
-    def align(self, batch: Batch, wanted: Collection[str]) -> dict[str, pa.Array]:
+    def align(self, batch: RawBatch, wanted: Collection[str]) -> dict[str, pa.Array]:
         present = batch.columns()
         unclaimed = [name for name in present if name not in wanted]
         matches = {name: name if name in present else names.find(name, unclaimed) for name in wanted}
@@ -89,4 +89,4 @@ class Aligner:
         if nowhere := [name for name in self.absences if name not in self._found]:
             raise UserError(f"Every part of {self._source_name} lacks the column {names.listed(nowhere)}.")
         for name, origin in self.absences.items():
-            log.warning("Column %r is not in every part, such as %s. It counts as empty there.", name, origin)
+            logger.warning("Column %r is not in every part, such as %s. It counts as empty there.", name, origin)

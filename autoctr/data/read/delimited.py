@@ -27,7 +27,7 @@ BYTE_ORDER_MARK_AND_QUOTE = '\ufeff"'  # in the middle of a file, the mark hides
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
 TOTALS = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ def read(path: Path, head: list[str], hints: Hints) -> Iterator[pa.RecordBatch]:
         _refuse_open_quotes(batch, layout)
         batch = _without_repeated_headers(batch, layout)
         if len(batch) and TOTALS.fullmatch(batch.columns[0][-1].as_py()):
-            log.warning("%s seems to end in a row of totals, which is read like any other. Remove it.", path)
+            logger.warning("%s seems to end in a row of totals, which is read like any other. Remove it.", path)
         blank = _blank_rows(batch)
         if blank.any():
             fate = "They get scores too" if hints.keeps_blank_rows else "They are skipped"
-            log.warning("%s has %d rows with no value in any column. %s.", path, blank.sum(), fate)
+            logger.warning("%s has %d rows with no value in any column. %s.", path, blank.sum(), fate)
         yield batch.filter(~blank) if blank.any() and not hints.keeps_blank_rows else batch
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from autoctr.data.read import delimited, frames, json_lines, sparse
-from autoctr.data.read.batch import BATCH_ROWS, Batch, Hints, NoRows
+from autoctr.data.read.batch import BATCH_ROWS, Hints, NoRows, RawBatch
 from autoctr.data.read.folders import File
 from autoctr.errors import UserError
 
@@ -55,14 +55,14 @@ UNREAD_BY_SUFFIX = {
 VOWPAL_WABBIT = re.compile(r"[-+]?[\d.]+ ([\d.]+ ){0,2}('?[^\s|]+ ?)?\|([^\s|]+ [^\s|]| [^|]*:[-\d.]| [^\s|]+ [^|]+$)")
 
 
-def read(file: File, hints: Hints) -> Iterator[Batch]:
+def read(file: File, hints: Hints) -> Iterator[RawBatch]:
     n_rows = 0
     partition = file.partition()
     with errors_explained(file), file.on_disk() as path:
         batches, omits_empty_columns = _open(path, hints)
         for cells in filter(len, batches):
             n_rows += len(cells)
-            yield Batch(cells, str(file), omits_empty_columns, partition)
+            yield RawBatch(cells, str(file), omits_empty_columns, partition)
         if not n_rows:
             raise NoRows("It has no rows.")
 

@@ -13,20 +13,20 @@ import pandas as pd
 import pyarrow as pa
 
 from autoctr.data.read import folders, formats, frames, json_lines, names
-from autoctr.data.read.batch import BATCH_ROWS, Aligner, Batch, Hints, NoRows
+from autoctr.data.read.batch import BATCH_ROWS, Aligner, Hints, NoRows, RawBatch
 from autoctr.errors import UserError
 
 ROLES = {"train": {"train", "training"}, "valid": {"valid", "validation", "val", "dev"}, "test": {"test", "testing"}}
 FINGERPRINT_DIGITS = 32
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Source(ABC):
     name: str
 
     @abstractmethod
-    def batches(self, hints: Hints) -> Iterator[Batch]: ...
+    def batches(self, hints: Hints) -> Iterator[RawBatch]: ...
 
     def fingerprint(self) -> str:
         """A hash of the content, whatever the files are called."""
@@ -53,9 +53,9 @@ class Files(Source):
     skipped: Sequence[str] = ()
     may_hold_split: bool = False
 
-    def batches(self, hints: Hints) -> Iterator[Batch]:
+    def batches(self, hints: Hints) -> Iterator[RawBatch]:
         if self.skipped:
-            log.warning("Did not read %s, which don't look like parts of the log.", names.listed(self.skipped, 10))
+            logger.warning("Did not read %s, which don't look like parts of the log.", names.listed(self.skipped, 10))
         empty = []
         for file in self.files:
             try:
@@ -65,7 +65,7 @@ class Files(Source):
                     raise
                 empty.append(str(file))
         if empty:
-            log.warning("These parts have no rows: %s.", names.listed(empty, 10))
+            logger.warning("These parts have no rows: %s.", names.listed(empty, 10))
 
     def parts_by_role(self) -> dict[str, Source]:
         entries = dict.fromkeys(file.entry for file in self.files) if self.may_hold_split else {}
@@ -96,10 +96,10 @@ class Frame(Source):
     table: pa.Table
     name: str = "the data frame"
 
-    def batches(self, hints: Hints) -> Iterator[Batch]:
+    def batches(self, hints: Hints) -> Iterator[RawBatch]:
         for cells in self.table.combine_chunks().to_batches(BATCH_ROWS):
             if len(cells):
-                yield Batch(frames.flattened(cells, hints), self.name)
+                yield RawBatch(frames.flattened(cells, hints), self.name)
 
     def _content(self) -> Iterator[bytes]:
         for cells in self.table.combine_chunks().to_batches(BATCH_ROWS):
@@ -113,10 +113,10 @@ class Records(Source):
     records: Sequence[Mapping[str, Any]]
     name: str = "the list of rows"
 
-    def batches(self, hints: Hints) -> Iterator[Batch]:
+    def batches(self, hints: Hints) -> Iterator[RawBatch]:
         for start in range(0, len(self.records), BATCH_ROWS):
             rows = [json_lines.flattened(record, hints) for record in self.records[start : start + BATCH_ROWS]]
-            yield Batch(frames.of_records(rows, frames.to_arrow), self.name, omits_empty_columns=True)
+            yield RawBatch(frames.of_records(rows, frames.to_arrow), self.name, omits_empty_columns=True)
 
     def _content(self) -> Iterator[bytes]:
         return (repr(record).encode() for record in self.records)
@@ -153,7 +153,7 @@ def open_source(rows: Rows) -> Source:
     )
 
 
-def named_by_position(batch: Batch, columns: Sequence[str], label: str) -> Batch:
+def named_by_position(batch: RawBatch, columns: Sequence[str], label: str) -> RawBatch:
     """Name the columns of a file with no header, which may or may not have the label among these `columns`."""
     if not batch.is_headerless or batch.cells.column_names == columns:
         return batch

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from autoctr.data.read import names
-from autoctr.data.read.batch import Batch, Hints
+from autoctr.data.read.batch import Hints, RawBatch
 from autoctr.data.read.column import Column
 from autoctr.data.read.source import Source
 from autoctr.errors import UserError
@@ -98,13 +98,13 @@ class Table:
     def _is_small(self) -> bool:
         return self.n_rows * len(self._chunks) <= SMALL_CELLS and self._n_bytes <= IN_MEMORY_BYTES
 
-    def _new_columns(self, batch: Batch) -> dict[str, pa.Array]:
+    def _new_columns(self, batch: RawBatch) -> dict[str, pa.Array]:
         new = {name: cells for name, cells in batch.columns().items() if not names.find(name, self._chunks)}
         names.tidy([*self._chunks, *new])  # which refuses too many
         self.partitions |= set(new) - set(batch.cells.column_names)
         return new
 
-    def _check_positions(self, batch: Batch) -> None:
+    def _check_positions(self, batch: RawBatch) -> None:
         """Without a header, a part with fewer columns would shift them all."""
         if not self.n_rows and batch.is_headerless:
             self.headerless = batch.cells.column_names

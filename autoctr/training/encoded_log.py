@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from autoctr import memory
+from autoctr import devices, memory
 from autoctr.config import rounded
 from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import ENCODERS, JUDGING_ARRAYS, REFIT, Dataset, Provenance, Role, saved_columns
@@ -16,16 +16,15 @@ from autoctr.data.encode.fields import make_fields
 from autoctr.data.encode.tables import Tables
 from autoctr.data.labelled import LabelledRows
 from autoctr.data.read.table import OnProgress
-from autoctr.serving import update
+from autoctr.metrics import Evaluator
 from autoctr.serving.contents import Contents, check_output
 from autoctr.serving.frozen import Coverage, FrozenConfig, Member
-from autoctr.training import devices
-from autoctr.training.inputs import layout
-from autoctr.training.metrics import Judge
+from autoctr.serving.inputs import layout
+from autoctr.training import update
 
 
 @dataclass(frozen=True)
-class Source:
+class EncodedLog:
     """The encoded data that networks were trained on."""
 
     folder: Path
@@ -61,14 +60,14 @@ class Source:
     def freeze(self, members: Sequence[Member], valid_logits: Sequence[Tensor]) -> FrozenConfig:
         """Blend and calibrate on the validation rows. The logits are from before any refit, which trains on those."""
         dataset = self.dataset()
-        judge = Judge.of(dataset.arrays, dataset.rows("valid"))
+        evaluator = Evaluator.of(dataset.arrays, dataset.rows("valid"))
         members = [member.replace(share=rounded(member.share)) for member in members]
         blend = sum((m.share * logits.double() for m, logits in zip(members, valid_logits)), 0 * valid_logits[0])
-        calibration = judge.calibrate(blend).rounded()
+        calibration = evaluator.calibrate(blend).rounded()
         return FrozenConfig(
             networks=tuple(members),
             calibration=calibration,
-            scores={"valid": judge.scores(calibration(blend))},
+            scores={"valid": evaluator.scores(calibration(blend))},
             covers=Coverage.of(self.provenance, ["train", *self.later_roles]) if self.later_roles else None,
             max_params=self.max_params if self.later_roles else None,
             reading=self.reading,
@@ -126,4 +125,4 @@ class Source:
             dataset = self.dataset(config.is_refit)
             arrays, rows = dataset.arrays, dataset.rows("test")
         logits = model.new_scorer().to(devices.best()).logits(arrays, rows)
-        return config.replace(scores=config.scores | {"test": Judge.of(arrays, rows).scores(logits)})
+        return config.replace(scores=config.scores | {"test": Evaluator.of(arrays, rows).scores(logits)})

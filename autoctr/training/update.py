@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from autoctr import memory
+from autoctr import devices, memory
 from autoctr.data.dataset import JUDGING_ARRAYS, Dataset
 from autoctr.data.encode import updating
 from autoctr.data.encode.catalog import Catalog
@@ -20,12 +20,12 @@ from autoctr.data.labelled import LabelledRows
 from autoctr.data.read.table import OnProgress
 from autoctr.data.split import event_time
 from autoctr.errors import UserError
+from autoctr.metrics import MIN_CASES, Calibration, Evaluator, Scores
 from autoctr.serving.contents import Contents
 from autoctr.serving.frozen import FrozenConfig
-from autoctr.training import continuing, devices
+from autoctr.training import continuing
 from autoctr.training.cost import count_parameters
-from autoctr.training.feed import Store
-from autoctr.training.metrics import MIN_CASES, Calibration, Judge, Scores
+from autoctr.training.feed import DeviceData
 
 CHECKED_SHARE = 0.2  # the latest of the new rows, which tell whether training on the others has helped
 CALIBRATION_CASES = 200  # the old calibration weighs as much as so many new rows of the rarer class
@@ -71,8 +71,8 @@ def update(
     covers = covers.replace(last=clock.describe(clock.until), rows=covers.rows + len(rows), updates=covers.updates + 1)
     config = learnt.model.config.replace(covers=covers)
     replace(learnt.model, config=config, catalog=catalog).write(output, with_onnx)
-    judge = Judge.of(rows.judging, range(len(rows)))
-    before = judge.scores(learnt.logits_before) if min(judge.count_cases()) else None
+    evaluator = Evaluator.of(rows.judging, range(len(rows)))
+    before = evaluator.scores(learnt.logits_before) if min(evaluator.count_cases()) else None
     return Update(config, len(rows), before, catalog.n_values - model.catalog.n_values, learnt.has_new_weights)
 
 
@@ -109,14 +109,14 @@ def learn(counted: Counted, on_progress: OnProgress) -> Learnt:
     memory.release_freed()
     model, arrays = counted.model, counted.arrays
     logits_before = _logits(model, arrays)
-    judge = _tempered(Judge.of(arrays, range(len(logits_before))), logits_before)
+    evaluator = _tempered(Evaluator.of(arrays, range(len(logits_before))), logits_before)
     if trained := _trained_if_it_helps(counted, logits_before, on_progress):
         model, slope = trained
         logits_after = _logits(model, arrays)
     else:
-        slope = judge.calibrate(logits_before).slope
+        slope = evaluator.calibrate(logits_before).slope
         logits_after = logits_before
-    config = model.config.replace(calibration=_recalibrated(model.config.calibration, slope, judge, logits_after))
+    config = model.config.replace(calibration=_recalibrated(model.config.calibration, slope, evaluator, logits_after))
     return Learnt(replace(model, config=config), logits_before, has_new_weights=trained is not None)
 
 
@@ -145,44 +145,46 @@ def _trained_if_it_helps(counted: Counted, logits: Tensor, on_progress: OnProgre
     arrays = counted.arrays
     earlier, latest = np.split(counted.in_time_order, [round((1 - CHECKED_SHARE) * len(logits))])
     judging = {name: array for name, array in arrays.items() if name in JUDGING_ARRAYS}
-    earlier_judge, judge = (Judge.of(_picked(judging, rows), range(len(rows))) for rows in (earlier, latest))
-    if not len(latest) or min(*earlier_judge.count_cases(), *judge.count_cases()) < MIN_CASES:
+    earlier_evaluator, evaluator = (
+        Evaluator.of(_picked(judging, rows), range(len(rows))) for rows in (earlier, latest)
+    )
+    if not len(latest) or min(*earlier_evaluator.count_cases(), *evaluator.count_cases()) < MIN_CASES:
         return None
     trained = _trained(counted.model, arrays, earlier, on_progress)
     unseen_logits = _logits(trained, _picked(arrays, latest))
-    gain, error = judge.logloss_gain(unseen_logits, logits[latest])
+    gain, error = evaluator.logloss_gain(unseen_logits, logits[latest])
     if gain <= error:
         return None
-    slope = _tempered(judge, unseen_logits).calibrate(unseen_logits).slope
+    slope = _tempered(evaluator, unseen_logits).calibrate(unseen_logits).slope
     return _trained(trained, arrays, latest, on_progress), slope
 
 
 def _trained(model: Contents, arrays: Channels, rows: np.ndarray, on_progress: OnProgress) -> Contents:
     n_rows = len(rows)
     shuffled = _picked(arrays, np.random.default_rng(0).permutation(rows))
-    store = Store(_as_training_rows(model.catalog, shuffled), devices.best())
+    data = DeviceData(_as_training_rows(model.catalog, shuffled), devices.best())
     weights = []
     for place, (member, own) in enumerate(zip(model.config.networks, model.weights)):
         on_progress(f"Training network {place + 1} of {len(model.weights)} on {n_rows:,} later rows")
         design = member.design.with_batch_size_for(model.config.data.rows["train"])
         with devices.cpu_settings(member.n_threads or torch.get_num_threads()):
-            weights.append(continuing.trained_on(design, own, store, member.seed + place))
+            weights.append(continuing.trained_on(design, own, data, member.seed + place))
     return replace(model, weights=weights)
 
 
-def _tempered(judge: Judge, logits: Tensor) -> Judge:
+def _tempered(evaluator: Evaluator, logits: Tensor) -> Evaluator:
     """With the labels pulled towards the predictions, so that a few rows move a calibration little."""
     predicted = logits.double().sigmoid()
     rate = float(predicted.mean().clamp(MIN_RATE, 1 - MIN_RATE))
     n_old_rows = CALIBRATION_CASES / min(rate, 1 - rate)
-    n_rows = int(judge.weights.count_nonzero())
-    labels = predicted.lerp(judge.labels, n_rows / (n_rows + n_old_rows))
-    return Judge(labels, judge.weights if n_rows else None)
+    n_rows = int(evaluator.weights.count_nonzero())
+    labels = predicted.lerp(evaluator.labels, n_rows / (n_rows + n_old_rows))
+    return Evaluator(labels, evaluator.weights if n_rows else None)
 
 
-def _recalibrated(old: Calibration, slope: float, judge: Judge, logits: Tensor) -> Calibration:
+def _recalibrated(old: Calibration, slope: float, evaluator: Evaluator, logits: Tensor) -> Calibration:
     """`logits` are calibrated by `old`, which `slope` corrects."""
-    shift = judge.intercept_for(slope * logits.double())
+    shift = evaluator.intercept_for(slope * logits.double())
     return Calibration(slope=slope * old.slope, intercept=slope * old.intercept + shift).rounded()
 
 

@@ -16,7 +16,7 @@ from autoctr import memory
 GPU_SCORING_ROWS = 16_384  # enough to hide the launches
 CPU_SCORING_ROWS = 1024  # few enough to stay in the cache
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @cache
@@ -25,7 +25,7 @@ def best() -> torch.device:
     if not torch.cuda.is_available():
         return torch.device("cpu")
     if problem := gpu_problem():
-        log.warning("Using the CPU, as %s.", problem)
+        logger.warning("Using the CPU, as %s.", problem)
         return torch.device("cpu")
     return torch.device("cuda")
 

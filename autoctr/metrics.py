@@ -65,7 +65,7 @@ class Calibration(Config):
         return abs(self.slope - other.slope) + abs(self.intercept - other.intercept) < 1e-4
 
 
-class Judge:
+class Evaluator:
     """Scores logits against one set of rows. A label between 0 and 1 is the click rate of a row's impressions."""
 
     def __init__(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 
+from autoctr import devices
 from autoctr.config import read_mapping
 from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import read_with_provenance
@@ -17,14 +18,13 @@ from autoctr.data.read.table import OnProgress
 from autoctr.data.writing import Wanted, encode
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
+from autoctr.metrics import MAX_COMPARED_ROWS, Evaluator
 from autoctr.serving.contents import CONFIG, check_output
+from autoctr.serving.design import Design, presets
 from autoctr.serving.frozen import FrozenConfig, Member, Refit
-from autoctr.serving.refit_check import falls_short
-from autoctr.serving.source import Source
-from autoctr.training import devices
-from autoctr.training.feed import Store
-from autoctr.training.metrics import MAX_COMPARED_ROWS, Judge
-from autoctr.training.recipe import Design, presets
+from autoctr.training.encoded_log import EncodedLog
+from autoctr.training.feed import DeviceData
+from autoctr.training.refit_check import falls_short
 from autoctr.training.trainer import Diverged, Trained, Trainer
 
 logger = logging.getLogger(__name__)
@@ -59,38 +59,42 @@ def train(
         members = [member.replace(n_threads=member.recipe.useful_threads(n_rows, cores)) for member in members]
 
     with scratch_folder() as scratch:
-        source = Source(scratch / "data", log.schema, provenance, frozen.max_params if frozen and repeats else None)
+        encoded_log = EncodedLog(
+            scratch / "data", log.schema, provenance, frozen.max_params if frozen and repeats else None
+        )
         wanted = Wanted.by([member.encoding for member in members])
         refits = members[0].refit is not None
-        encode(log, source.folder, split_seed, wanted, on_progress, with_refit=refits)
-        results = _train_each(members, source, repeats, on_progress)
+        encode(log, encoded_log.folder, split_seed, wanted, on_progress, with_refit=refits)
+        results = _train_each(members, encoded_log, repeats, on_progress)
         networks = [
             _Network(member.replace(n_steps=result.n_steps), result.weights, result.logits)
             for member, result in zip(members, results)
         ]
         if refits:
-            networks = _refitted(networks, source, repeats, on_progress)
+            networks = _refitted(networks, encoded_log, repeats, on_progress)
         members, weights, valid_logits = map(list, zip(*networks))
-        return source.export(source.freeze(members, valid_logits), weights, output, with_onnx, True, on_progress)
+        return encoded_log.export(
+            encoded_log.freeze(members, valid_logits), weights, output, with_onnx, True, on_progress
+        )
 
 
-def train_member(member: Member, store: Store, repeats: bool, on_progress: OnProgress) -> Trained:
+def train_member(member: Member, data: DeviceData, repeats: bool, on_progress: OnProgress) -> Trained:
     n_steps = member.n_steps if repeats else None
-    return _train(member.design, store, member.seed, n_steps, member.n_threads, on_progress)
+    return _train(member.design, data, member.seed, n_steps, member.n_threads, on_progress)
 
 
-def refit_member(member: Member, source: Source, on_progress: OnProgress) -> bytes:
+def refit_member(member: Member, encoded_log: EncodedLog, on_progress: OnProgress) -> bytes:
     assert member.refit
-    design = member.design.with_batch_size_for(source.provenance.rows["train"])
-    store = Store(source.dataset(refit=True).without_test(), devices.best())
-    return _train(design, store, member.refit.seed, member.refit.n_steps, member.n_threads, on_progress).weights
+    design = member.design.with_batch_size_for(encoded_log.provenance.rows["train"])
+    data = DeviceData(encoded_log.dataset(refit=True).without_test(), devices.best())
+    return _train(design, data, member.refit.seed, member.refit.n_steps, member.n_threads, on_progress).weights
 
 
 def _train(
-    design: Design, store: Store, seed: int, n_steps: int | None, n_threads: int | None, on_progress: OnProgress
+    design: Design, data: DeviceData, seed: int, n_steps: int | None, n_threads: int | None, on_progress: OnProgress
 ) -> Trained:
-    with devices.cpu_settings(n_threads or torch.get_num_threads()), devices.own_generators(store.device):
-        trainer = Trainer(design, store, seed, n_steps)
+    with devices.cpu_settings(n_threads or torch.get_num_threads()), devices.own_generators(data.device):
+        trainer = Trainer(design, data, seed, n_steps)
         try:
             while not trainer.done:
                 trainer.advance()
@@ -101,25 +105,31 @@ def _train(
             raise UserError(f"The {error}.") from None
 
 
-def _train_each(members: Sequence[Member], source: Source, repeats: bool, on_progress: OnProgress) -> list[Trained]:
+def _train_each(
+    members: Sequence[Member], encoded_log: EncodedLog, repeats: bool, on_progress: OnProgress
+) -> list[Trained]:
     """On the training rows alone. Members that differ only in their refits are trained once."""
-    store = Store(source.dataset().without_test(), devices.best())
+    data = DeviceData(encoded_log.dataset().without_test(), devices.best())
     keys = [member.replace(refit=None, share=1).model_dump_json() for member in members]
     trained = {
-        key: train_member(member, store, repeats, on_progress) for key, member in dict(zip(keys, members)).items()
+        key: train_member(member, data, repeats, on_progress) for key, member in dict(zip(keys, members)).items()
     }
     return [trained[key] for key in keys]
 
 
-def _refitted(networks: list[_Network], source: Source, repeats: bool, on_progress: OnProgress) -> list[_Network]:
+def _refitted(
+    networks: list[_Network], encoded_log: EncodedLog, repeats: bool, on_progress: OnProgress
+) -> list[_Network]:
     """Those whose refits hold up or, if none does, all of them as they were."""
-    dataset = source.dataset()
-    judge = Judge.of(dataset.arrays, dataset.rows("valid")[:MAX_COMPARED_ROWS])
+    dataset = encoded_log.dataset()
+    evaluator = Evaluator.of(dataset.arrays, dataset.rows("valid")[:MAX_COMPARED_ROWS])
     kept = []
     for member, _, valid_logits in networks:
-        member = member if repeats else _with_refit_steps(member, source.provenance.rows)
-        weights = refit_member(member, source, on_progress)
-        if falls_short(member, weights, source.dataset(refit=True), judge.auc(valid_logits[:MAX_COMPARED_ROWS])):
+        member = member if repeats else _with_refit_steps(member, encoded_log.provenance.rows)
+        weights = refit_member(member, encoded_log, on_progress)
+        if falls_short(
+            member, weights, encoded_log.dataset(refit=True), evaluator.auc(valid_logits[:MAX_COMPARED_ROWS])
+        ):
             logger.warning("A network's refit is left out: it fell short of its first training.")
         else:
             kept.append(_Network(member, weights, valid_logits))

@@ -6,9 +6,9 @@ It has trained on the validation rows, and should therefore score them at least 
 import numpy as np
 
 from autoctr.data.dataset import WAS_VALID, Dataset
+from autoctr.metrics import MAX_COMPARED_ROWS, Calibration, Evaluator
 from autoctr.serving.frozen import Member
 from autoctr.serving.scorer import Scorer
-from autoctr.training.metrics import MAX_COMPARED_ROWS, Calibration, Judge
 
 MAX_SHORTFALL = 2  # standard errors of the validation AUC
 
@@ -19,5 +19,5 @@ def falls_short(member: Member, weights: bytes, dataset: Dataset, auc_before: fl
     arrays = {name: array[picked] for name, array in dataset.arrays.items()}
     rows = range(len(picked))
     logits = Scorer([member.replace(share=1)], [weights], Calibration(), dataset.catalog).logits(arrays, rows)
-    scores = Judge.of(arrays, rows).scores(logits)
+    scores = Evaluator.of(arrays, rows).scores(logits)
     return not scores.caveat and scores.auc < auc_before - MAX_SHORTFALL * scores.auc_error

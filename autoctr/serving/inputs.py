@@ -3,15 +3,26 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.fields import Field, first_rows
+
+CELLS_PER_BLOCK = 1 << 24  # that are stacked at a time: 64 MB
 
 
 def layout(fields: Sequence[Field]) -> dict[str, int]:
     """The channels that these fields read, and how many matrix columns each takes."""
     return {channel: field.width for field in fields for channel in field.channels}
+
+
+def stack(arrays: Channels, columns: dict[str, int], rows: slice) -> Tensor:
+    """Channels side by side, [rows, columns], with each column contiguous."""
+    parts = [arrays[name][rows] if width == 1 else arrays[name][rows].T.ravel() for name, width in columns.items()]
+    joined = np.concatenate(parts, axis=None, dtype=np.int32)
+    return torch.from_numpy(joined.reshape(sum(columns.values()), -1).T)
 
 
 class Inputs(nn.Module):
