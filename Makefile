@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: setup demo test test-lowest lint
+.PHONY: setup demo docs lint quick test test-lowest
 
 setup: .venv/installed
 
@@ -24,6 +24,14 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python -m autoctr.cli.reference > docs/commands.md
+
+# The maths, the encoders and the search's rules: all that needs neither Ray nor a browser, and is quick.
+quick: lint
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --quiet tests/model tests/data tests/training/test_metrics.py \
+		tests/training/test_optimiser.py tests/study/test_evidence.py tests/study/test_winner.py
 
 # The tests on the oldest release of each dependency that pyproject.toml allows.
 test-lowest: setup

@@ -1,15 +1,19 @@
 """Exact scores, in float64 on the logits' device. Ties count half."""
 
+import math
+from collections.abc import Mapping
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from autoctr.config import Config, rounded
 
-MAX_COMPARED_ROWS = 200_000  # trials are compared on the first validation rows, which are shuffled
 N_BUCKETS = 128  # an error that is estimated from so many is itself good to 6%
-MAX_SHIFT = 20.0  # logits
+INFLUENCE_DIGITS = 4  # more than an error needs, and few enough to store with every trial
+SAME_CALIBRATION = 1e-4  # well over what rounding it for a config changes
+N_CALIBRATION_BINS = 10
 N_ERRORS = 1.96  # on each side of a 95% interval
 MIN_CASES = 20  # of each class. With fewer, DeLong's interval is far too tight, and at an AUC of 1 it has no width.
 
@@ -62,7 +66,19 @@ class Calibration(Config):
 
     def is_close_to(self, other: "Calibration") -> bool:
         """But for rounding."""
-        return abs(self.slope - other.slope) + abs(self.intercept - other.intercept) < 1e-4
+        return abs(self.slope - other.slope) + abs(self.intercept - other.intercept) < SAME_CALIBRATION
+
+
+class PairableAuc(Config):
+    """An AUC that can be compared with another on the same rows, once the logits are gone."""
+
+    auc: float
+    influence: list[float] | None  # see `Evaluator.influence_by_bucket`
+
+    def paired_error(self, other: "PairableAuc") -> float:
+        if self.influence is None or other.influence is None:
+            return math.inf
+        return math.dist(self.influence, other.influence)
 
 
 class Evaluator:
@@ -75,19 +91,23 @@ class Evaluator:
         groups: Tensor | None = None,
         clusters: Tensor | None = None,
     ) -> None:
-        self._clusters = None if clusters is None else clusters.unique(return_inverse=True)[1]
-        self.labels, self.groups = labels.double(), groups
+        self.labels = labels.double()
         self.weights = torch.ones_like(self.labels) if weights is None else weights.double()
-        self.positives, self.negatives = self.weights * self.labels, self.weights * (1 - self.labels)
+        self.shares = self.weights / self.weights.sum()
+        self.positives = self.weights * self.labels
+        self.negatives = self.weights * (1 - self.labels)
+        self.groups = groups
+        self._clusters = None if clusters is None else _numbered(clusters)
 
     @classmethod
-    def of(cls, arrays: dict, rows: range, device: torch.device | None = None) -> Self:
-        part, names = slice(rows.start, rows.stop), ("label", "weight", "group", "cluster")
-        labels, *others = (
-            torch.tensor(arrays[name][part], device=device) if name in arrays else None for name in names
+    def of(cls, arrays: Mapping[str, np.ndarray], rows: range, device: torch.device | None = None) -> Self:
+        def column(name: str) -> Tensor:
+            return torch.tensor(arrays[name][rows.start : rows.stop], device=device)
+
+        weights, groups, clusters = (
+            column(name) if name in arrays else None for name in ("weight", "group", "cluster")
         )
-        assert labels is not None
-        return cls(labels, *others)
+        return cls(column("label"), weights, groups, clusters)
 
     def auc(self, logits: Tensor) -> float:
         (below,) = _mass_below(logits, self.negatives)
@@ -108,7 +128,12 @@ class Evaluator:
             return None
         influence = self.influence(logits)
         buckets = torch.arange(len(influence), device=influence.device) % N_BUCKETS
-        return [float(f"{total:.4g}") for total in buckets.bincount(influence, minlength=N_BUCKETS).tolist()]
+        return [rounded(total, INFLUENCE_DIGITS) for total in buckets.bincount(influence, minlength=N_BUCKETS).tolist()]
+
+    def pairable_auc(self, logits: Tensor) -> PairableAuc:
+        """The logits may go on past these rows."""
+        logits = logits[: len(self.labels)]
+        return PairableAuc(auc=self.auc(logits), influence=self.influence_by_bucket(logits))
 
     def count_cases(self) -> tuple[int, int]:
         """The positive and the negative ones."""
@@ -118,16 +143,26 @@ class Evaluator:
         """The mean AUC of the groups that have both classes, weighted by their rows."""
         if self.groups is None:
             return None
-        groups = self.groups.unique(return_inverse=True)[1]
-        (below,) = _mass_below(groups * len(logits) + logits.unique(return_inverse=True)[1], self.negatives)
-        positives, negatives = (groups.bincount(mass) for mass in (self.positives, self.negatives))
-        wins = groups.bincount(self.positives * (below - (negatives.cumsum(0) - negatives)[groups]))
-        mixed = (positives > 0) & (negatives > 0)
-        sizes = (positives + negatives)[mixed]
-        return float((wins / (positives * negatives))[mixed] @ sizes / sizes.sum()) if mixed.any() else None
+        groups = _numbered(self.groups)
+        positives = groups.bincount(self.positives)
+        negatives = groups.bincount(self.negatives)
+        is_mixed = (positives > 0) & (negatives > 0)
+        if not is_mixed.any():
+            return None
+
+        # One sort, by group and then by score, serves all groups.
+        (below,) = _mass_below(groups * len(logits) + _numbered(logits), self.negatives)
+        in_earlier_groups = (negatives.cumsum(0) - negatives)[groups]
+        wins = groups.bincount(self.positives * (below - in_earlier_groups))
+        aucs = (wins / (positives * negatives))[is_mixed]
+        sizes = (positives + negatives)[is_mixed]
+        return float(aucs @ sizes / sizes.sum())
 
     def logloss(self, logits: Tensor) -> float:
         return float(self._losses(logits).sum())
+
+    def logloss_gradient(self, logits: Tensor) -> Tensor:
+        return self.shares * (logits.double().sigmoid() - self.labels)
 
     def normalised_entropy(self, logits: Tensor) -> float:
         click_rate = self.positives.sum() / self.weights.sum()
@@ -141,26 +176,13 @@ class Evaluator:
 
     def paired_logloss_error(self, logits: Tensor, other: Tensor) -> float:
         gaps = self._losses(logits) - self._losses(other)
-        return float(self._by_case(gaps - gaps.sum() * self.weights / self.weights.sum()).norm())
+        return float(self._by_case(gaps - gaps.sum() * self.shares).norm())
 
-    def logloss_gain(self, logits: Tensor, other: Tensor) -> tuple[float, float]:
-        """By how much the loss of `logits` is below that of `other`, each calibrated, and the paired error."""
-        logits, other = (self.calibrate(each)(each) for each in (logits, other))
-        return self.logloss(other) - self.logloss(logits), self.paired_logloss_error(logits, other)
-
-    def calibrated_logloss(self, logits: Tensor) -> float:
-        """After one Newton step towards `calibrate`, which is nearly enough for logits trained on log loss."""
-        features = torch.stack([logits.double(), torch.ones_like(self.labels)])
-        weights, predicted = self.weights / self.weights.sum(), features[0].sigmoid()
-        gradient = features @ (weights * (predicted - self.labels))
-        hessian = (features * weights * predicted * (1 - predicted)) @ features.T
-        stepped = logits - (torch.linalg.pinv(hessian) @ gradient) @ features
-        return min(self.logloss(stepped), self.logloss(logits))
-
-    def reliability(self, logits: Tensor, n_bins: int = 10) -> tuple[Tensor, Tensor, Tensor]:
+    def reliability(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The weight, the predicted clicks and the real clicks in bins of rising score."""
         ordered = logits.sort().values
-        bins = torch.bucketize(logits, ordered[torch.arange(1, n_bins) * len(logits) // n_bins])
+        edges = ordered[torch.arange(1, N_CALIBRATION_BINS) * len(logits) // N_CALIBRATION_BINS]
+        bins = torch.bucketize(logits, edges)
         predicted = self.weights * logits.double().sigmoid()
         return bins.bincount(self.weights), bins.bincount(predicted), bins.bincount(self.positives)
 
@@ -180,48 +202,30 @@ class Evaluator:
             gauc=self.gauc(logits),
         )
 
-    def calibrate(self, logits: Tensor) -> Calibration:
-        """Newton's method, with a weak pull towards slope 1. The slope stays positive, so the ranking is kept."""
-        features = torch.stack([logits.double(), torch.ones_like(self.labels)])
-        weights, pull = self.weights / self.weights.mean(), features.new_tensor([1, 1e-3])
-        fit = start = features.new_tensor([1.0, 0.0])
-        for _ in range(50):
-            predicted = (fit @ features).sigmoid()
-            gradient = features @ (weights * (predicted - self.labels)) + pull * (fit - start)
-            hessian = (features * weights * predicted * (1 - predicted)) @ features.T + pull.diag()
-            step = torch.linalg.solve(hessian, gradient)
-            if fit[0] - step[0] < 0.01:
-                step = torch.stack([fit[0] - 0.01, gradient[1] / hessian[1, 1]])
-            fit = fit - step / (2 * step.abs().max()).clamp(min=1)
-            if step.abs().max() < 1e-7:
-                break
-        return Calibration(slope=float(fit[0]), intercept=float(fit[1]))
-
-    def intercept_for(self, logits: Tensor) -> float:
-        """The shift after which the logits predict as many clicks as there are. By bisection."""
-        low, high = -MAX_SHIFT, MAX_SHIFT
-        while high - low > 1e-7:
-            middle = (low + high) / 2
-            if (logits + middle).sigmoid() @ self.weights < self.positives.sum():
-                low = middle
-            else:
-                high = middle
-        return low
-
     def _losses(self, logits: Tensor) -> Tensor:
         """Each row's part of the mean log loss."""
         losses = nn.functional.binary_cross_entropy_with_logits(logits.double(), self.labels, reduction="none")
-        return losses * self.weights / self.weights.sum()
+        return losses * self.shares
 
     def _by_case(self, amounts: Tensor) -> Tensor:
         """The rows of a cluster rise and fall together, so they are one case."""
         return amounts if self._clusters is None else self._clusters.bincount(amounts)
 
 
+def _numbered(keys: Tensor) -> Tensor:
+    """From 0 up, in the keys' order, with no gaps."""
+    return keys.unique(return_inverse=True)[1]
+
+
 def _mass_below(keys: Tensor, *masses: Tensor) -> list[Tensor]:
     """For each row, the mass of the rows with a smaller key, plus half that of the rows with an equal one."""
     ordered, order = keys.sort()
-    _, run, lengths = ordered.unique_consecutive(return_inverse=True, return_counts=True)
-    run, ends = torch.empty_like(run).scatter_(0, order, run), lengths.cumsum(0)
-    totals = (nn.functional.pad(mass[order].cumsum(0), (1, 0)) for mass in masses)
-    return [((total[ends] + total[ends - lengths]) / 2)[run] for total in totals]
+    _, runs_in_order, run_lengths = ordered.unique_consecutive(return_inverse=True, return_counts=True)
+    run_of_row = torch.empty_like(runs_in_order).scatter_(0, order, runs_in_order)
+    run_ends = run_lengths.cumsum(0)
+    run_starts = run_ends - run_lengths
+    below = []
+    for mass in masses:
+        total = nn.functional.pad(mass[order].cumsum(0), (1, 0))
+        below.append(((total[run_starts] + total[run_ends]) / 2)[run_of_row])
+    return below

@@ -10,7 +10,7 @@ from autoctr.serving.design import Design
 from autoctr.training.feed import DeviceData
 from autoctr.training.trainer import Trainer
 from benchmarks import common, criteo_shaped
-from benchmarks.trials import encoded, random_design
+from tests.designs import encoded, random_design
 
 N_DESIGNS = 6
 N_STEPS = 150

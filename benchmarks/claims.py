@@ -13,7 +13,8 @@ from autoctr.serving.design import Design
 from autoctr.training import optimiser
 from autoctr.training.feed import DeviceData
 from benchmarks import common
-from benchmarks.trials import encoded, learning_curve
+from benchmarks.trials import learning_curve
+from tests.designs import encoded
 
 BASE = {"d_embedding": 8, "dnn": {"depth": 3, "width": 128, "dropout": 0.2}}
 RECIPE = {"learning_rate": 0.003, "averaging": 4, "max_epochs": 12}

@@ -50,11 +50,6 @@ def autoctr(*arguments):
     return call(sys.executable, "autoctr", *arguments, "--json")
 
 
-def is_worker(process):
-    """Ray gives it one title between steps, and another in them."""
-    return "".join(process.cmdline()).startswith(("ray::Worker", "ray::ResourceTrainable"))
-
-
 def timed(work, *arguments):
     start = time.perf_counter()
     return work(*arguments), time.perf_counter() - start

@@ -7,7 +7,7 @@ import autoctr
 from autoctr.files import scratch_folder
 from autoctr.serving.design import Design
 from benchmarks import common, criteo_shaped
-from benchmarks.trials import encoded
+from tests.designs import encoded
 
 DNN = {"architecture": {"d_embedding": 16, "dnn": {"depth": 3, "width": 400}}, "recipe": {"max_epochs": 0.2}}
 

@@ -13,6 +13,7 @@ from autoctr.files import scratch_folder
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from benchmarks import common, criteo_shaped
+from tests.searching.chaos import is_worker
 
 
 class Command:
@@ -49,7 +50,7 @@ class Command:
                 usage = process.memory_info()
                 own = (usage.rss - usage.shared) / 1e9
                 driver += own * (process == self.process)
-                workers += own * common.is_worker(process)
+                workers += own * is_worker(process)
                 total += own
         return driver, workers, total
 

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import sys
 from types import SimpleNamespace
@@ -13,6 +14,8 @@ from autoctr.cli.main import main
 from tests import helpers
 
 torch.set_num_threads(1)  # the networks here are tiny
+# The tests' processes outnumber the cores, so a thread that spins while it waits would slow them all.
+os.environ.update(OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS="1")
 
 
 @pytest.hookimpl(tryfirst=True)

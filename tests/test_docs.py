@@ -11,6 +11,8 @@ import pytest
 import typer
 
 import autoctr
+from autoctr.api.options import DataOptions
+from autoctr.cli import flags, reference
 from autoctr.cli.main import app
 from tests import helpers
 
@@ -54,3 +56,11 @@ def test_examples_run_and_links_lead_somewhere(page, first_study, cli, monkeypat
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_command_reference_is_made_from_the_commands():
+    assert (helpers.ROOT / "docs/commands.md").read_text() == reference.markdown(), "run `make docs`"
+
+
+def test_the_command_line_and_python_have_the_same_data_options():
+    assert set(flags.DATA_FLAGS) == set(DataOptions.__annotations__)

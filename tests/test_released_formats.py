@@ -27,7 +27,8 @@ def test_a_model_scores_as_it_did():
 
 def test_a_config_trains():
     model = autoctr.train("model/config.yaml", "clicks.csv", "again", quiet=True)
-    assert model.config.networks[0].design == autoctr.load("model").config.networks[0].design
+    # Another processor or torch rounds otherwise, so the weights are not the same to the last bit.
+    assert np.corrcoef(model.predict("clicks.csv"), pd.read_csv("scores.csv")["score"])[0, 1] > 0.99
 
 
 def test_a_study_exports_reports_and_resumes():

@@ -25,8 +25,14 @@ LABEL, WEIGHT = "autoctr label", "autoctr weight"
 class CTRClassifier(ClassifierMixin, BaseEstimator):
     """`fit` runs a search or, given `config`, trains that preset or frozen config.
 
-    `options` holds the keyword arguments that say how to read data, such as `{"time": "shown_at"}`. The other
-    parameters are those of `autoctr.search`. The fitted model is `model_`.
+    `space`, `trials`, `time_budget`, `max_params`, `max_latency` and `seed` are those of `autoctr.search`.
+
+    Args:
+        config: A preset's name, or a frozen config.
+        options: The keyword arguments that say how to read data, such as `{"time": "shown_at"}`.
+
+    Attributes:
+        model_: The fitted `Model`.
     """
 
     def __init__(

@@ -33,7 +33,13 @@ class Model(ScoringModel):
     ) -> "Update":
         """Learn from labelled rows that come after all that this model has counted, and write the new model.
 
-        `output` may be this model's own folder. This object stays as it is.
+        This object stays as it is.
+
+        Args:
+            rows: As for `predict`, with the label.
+            output: The model folder to write, which may be this model's own.
+            on_progress: Is called with a line of text now and then.
+            time_format: How the rows spell ambiguous dates, such as "%d/%m/%Y".
         """
         from autoctr.training import update
 

@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from autoctr.data.columns.schema import MIN_REFRESH, Overrides, Schema
 from autoctr.data.log import DataRequest
@@ -17,7 +17,7 @@ LISTS = ("categorical", "numeric", "multi", "datetime", "ignore", "keep")
 
 
 class DataOptions(TypedDict, total=False):
-    """Each has the meaning of the command-line flag of its name."""
+    """Each has the meaning of the command-line flag of its name. docs/commands.md lists those as the data flags."""
 
     valid: Rows | None
     test: Rows | None
@@ -39,7 +39,7 @@ class DataOptions(TypedDict, total=False):
     schema: PathLike | None
 
 
-def data_request(dataset: Rows, seed: int, options: DataOptions) -> DataRequest:
+def data_request(dataset: Rows, seed: int, options: Mapping[str, Any]) -> DataRequest:
     if unknown := sorted(set(options) - set(DataOptions.__annotations__)):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     if seed < 0:
@@ -51,10 +51,14 @@ def data_request(dataset: Rows, seed: int, options: DataOptions) -> DataRequest:
     refresh = _refresh(given.pop("refresh")) if "refresh" in given else None
     schema = Schema.read(Path(given.pop("schema"))) if "schema" in given else None
     for name, value in given.items():
-        given[name] = str(value) if name not in LISTS else [value] if isinstance(value, str) else list(map(str, value))
+        given[name] = _names(value) if name in LISTS else str(value)
     assert train is not None
     overrides = Overrides.parse(given).replace(schema_file=schema, shuffle=shuffle, refresh=refresh)
     return DataRequest(train, valid, test, overrides, seed)
+
+
+def _names(one_or_more: str | Sequence[object]) -> list[str]:
+    return [one_or_more] if isinstance(one_or_more, str) else list(map(str, one_or_more))
 
 
 def _refresh(duration: str | float) -> int:

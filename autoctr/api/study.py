@@ -1,14 +1,14 @@
 """A study, finished or still running."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from autoctr.api import jobs
+from autoctr.api import child_process, jobs
 from autoctr.api.model import Model
 from autoctr.api.options import PathLike
+from autoctr.errors import UserError
 from autoctr.reporting import findings, tables
 from autoctr.reporting.console import Display
 from autoctr.serving.frozen import FrozenConfig
@@ -36,32 +36,20 @@ class Study:
         """One row for each trial, with its scores, costs and sampled values."""
         return tables.of_trials(trials.read(self._folder))
 
+    def design(self, trial: int) -> dict[str, Any]:
+        """A trial's design and seed, whatever became of it. Saved as YAML, it is a config that `train` takes.
+
+        Args:
+            trial: Its number.
+        """
+        known = trials.read(self._folder)
+        if not 0 <= trial < len(known):
+            raise UserError(f"The study has no trial {trial}. It has {len(known)}, numbered from 0.")
+        return trials.record(known[trial])["member"]
+
     def summary(self) -> dict[str, Any]:
         """What `autoctr search --json` prints. A figure that doesn't exist yet is None."""
-        results = Results(self._folder)
-        config = results.best() if results.finalists else None
-        valid, test = (config.scores.get(role) if config else None for role in ("valid", "test"))
-        states = Counter(trial.state.name.lower() for trial in results.trials)
-        return {
-            "study": str(self.path),
-            "best_trial": config and config.networks[0].trial,
-            "operations": config and config.summary(),
-            "networks": config and len(config.networks),
-            "valid_auc": valid and valid.auc,
-            "test_auc": test and test.auc,
-            "test_auc_interval": test and test.interval,
-            "test_caveat": test and test.caveat,
-            "test_logloss": test and test.logloss,
-            "test_gauc": test and test.gauc,
-            "time": self._folder.manifest.reading.time,
-            "periods": {role: list(period) for role, period in (self._folder.manifest.data.periods or {}).items()},
-            "trials": {"complete": 0, "pruned": 0, "fail": 0} | states,
-            "training_seconds": findings.training_seconds(results),
-            "evidence": findings.of_parts(results),
-            "logistic_regression": findings.of_baseline(results),
-            "covers": config and config.covers and config.covers.content(),
-            "refresh_gains": findings.of_refreshing(results),
-        }
+        return {"study": str(self.path)} | findings.summary(Results(self._folder))
 
     def export(
         self,
@@ -72,13 +60,25 @@ class Study:
         onnx: bool = False,
         quiet: bool = True,
     ) -> Model:
-        """Write the winner, another trial or a blend of the finalists as a model folder."""
+        """Write the winner, another trial or a blend of the finalists as a model folder.
+
+        Args:
+            output: The model folder to write. Only an earlier model is replaced.
+            trial: This trial's network, and not the winner. It gets no test score.
+            ensemble: A blend of the best trials as they were trained, and not the winner.
+            onnx: Also writes model.onnx.
+            quiet: Hides the progress.
+        """
         with Display(quiet) as display:
             Results(self._folder).export(Path(output).expanduser(), trial, ensemble, onnx, display)
         return Model(output)
 
     def report(self, output: PathLike | None = None) -> Path:
-        """Write the HTML report, or the trials table if `output` ends in .csv."""
+        """Write the HTML report, or the trials table if `output` ends in .csv. Returns its path.
+
+        Args:
+            output: By default it is report.html in the study's folder.
+        """
         from autoctr.reporting import page
 
         path = self.path / self._folder.report.name if output is None else Path(output).expanduser()
@@ -91,9 +91,16 @@ class Study:
     def ablate(
         self, *, seeds: int = 3, columns: bool = False, address: str | None = None, quiet: bool = False
     ) -> pd.DataFrame:
-        """Retrain the winner without each part, and maybe each column, and return what each removal costs."""
+        """Retrain the winner's leading trial without each part in turn, and return what each removal costs.
+
+        Args:
+            seeds: Runs of each variant. It takes two to tell an effect from noise.
+            columns: Also removes each column in turn.
+            address: HOST:PORT of a Ray cluster to run on.
+            quiet: Hides the progress.
+        """
         with Display(quiet) as display:
-            jobs.in_own_process(jobs.ablate, [self._folder.path, seeds, columns, address], display)
+            child_process.run(jobs.ablate, [self._folder.path, seeds, columns, address], display)
         return self.ablation
 
     @property
@@ -102,7 +109,11 @@ class Study:
         return tables.of_ablation(Results(self._folder))
 
     def dashboard(self, port: int | None = None) -> str:
-        """Serve optuna-dashboard from a background thread for as long as this process lives. Returns its address."""
+        """Serve optuna-dashboard from a background thread for as long as this process lives. Returns its address.
+
+        Args:
+            port: By default it is 8080 or, if that is taken, any free one.
+        """
         from autoctr.reporting import dashboard
 
         return dashboard.start(self._folder, port)

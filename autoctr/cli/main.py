@@ -7,13 +7,17 @@ import sys
 import threading
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Context, Exit, Option, Typer
+from typer import Exit, Option, Typer
 
 import autoctr
 from autoctr.cli import flags, output
 from autoctr.errors import UserError
+from autoctr.logs import EachTopicOnce
+
+INTERRUPTED = 130  # the shells' status after Ctrl-C
+USER_ERROR = 2
 
 app = Typer(
     help="Find the best click-through-rate model for a click log. Start with: autoctr search --dataset PATH",
@@ -26,24 +30,21 @@ app = Typer(
 
 
 def main() -> None:
-    logging.basicConfig(format="%(message)s", handlers=[output.Warnings()])
+    logging.basicConfig(format="%(message)s", handlers=[EachTopicOnce(output.warning)])
     gc.set_threshold(100_000)  # collecting during the large imports, and again at exit, costs a second
     atexit.register(_skip_last_collection)
     try:
         app(prog_name="autoctr")
     except (UserError, OSError) as error:
         output.error(error)
-        sys.exit(2)
+        sys.exit(USER_ERROR)
 
 
 @app.command()
+@flags.with_data_flags
 def search(
-    context: Context,
     dataset: flags.Dataset,
-    label: flags.Label = None,
-    valid: flags.Valid = None,
-    test: flags.Test = None,
-    study: Annotated[Path | None, Option(metavar="DIR", help="By default studies/<the data set's name>.")] = None,
+    study: Annotated[Path | None, Option(metavar="DIR", help="By default named after the data, in studies/.")] = None,
     space: Annotated[str, Option(metavar="NAME|FILE", help="default, quick, non, dcn, fgcnn or YAML.")] = "default",
     trials: Annotated[int | None, Option(metavar="N", help="Stop when the study has this many in all.")] = None,
     time_budget: Annotated[str | None, Option(metavar="90s|10m|2h", help="Stop after this long.")] = None,
@@ -54,22 +55,8 @@ def search(
     device: Annotated[str, Option(metavar="auto|cpu|cuda", help="auto takes the GPUs, if they work.")] = "auto",
     address: flags.Address = None,
     storage: Annotated[str | None, Option(metavar="URL", help="Keep the study in this database too.")] = None,
-    positive: flags.Positive = None,
-    time: flags.Time = None,
-    refresh: flags.Refresh = None,
-    shuffle: flags.Shuffle = False,
-    group: flags.Group = None,
-    weight: flags.Weight = None,
-    impressions: flags.Impressions = None,
-    categorical: flags.Kind = None,
-    numeric: flags.Kind = None,
-    multi: flags.Kind = None,
-    datetime: flags.Kind = None,
-    ignore: flags.Ignore = None,
-    keep: flags.Keep = None,
-    time_format: flags.TimeFormat = None,
-    schema: flags.Schema = None,
     json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Search for the best model, or resume a search."""
     from autoctr.api import jobs
@@ -77,24 +64,23 @@ def search(
     from autoctr.durations import seconds
     from autoctr.searching.request import SearchRequest
 
-    data = data_request(dataset, seed, flags.data_options(context))
     request = SearchRequest(
-        data,
-        study,
-        space,
-        trials,
-        seconds(time_budget, "--time-budget"),
-        max_params,
-        max_latency,
-        workers,
-        address,
-        storage,
-        device,
+        data=data_request(dataset, seed, options),
+        study=study,
+        space=space,
+        trials=trials,
+        time_budget=seconds(time_budget, "--time-budget"),
+        max_params=max_params,
+        max_latency=max_latency,
+        workers=workers,
+        address=address,
+        storage=storage,
+        device=device,
     )
     with output.display() as display:
         path, finished = jobs.search(request, display)
     output.search(autoctr.open_study(path), finished, json)
-    raise Exit(0 if finished else 130)
+    raise Exit(0 if finished else INTERRUPTED)
 
 
 @app.command()
@@ -122,36 +108,19 @@ def export(
 
 
 @app.command()
+@flags.with_data_flags
 def train(
-    context: Context,
     config: Annotated[str, Option(metavar="FILE|PRESET", help="A frozen config, or a preset such as dcnv2.")],
     dataset: flags.Dataset,
     folder: flags.ModelOutput,
-    label: flags.Label = None,
-    valid: flags.Valid = None,
-    test: flags.Test = None,
     seed: Annotated[int | None, Option(metavar="N", help="By default the config's seeds.")] = None,
     onnx: flags.Onnx = False,
-    positive: flags.Positive = None,
-    time: flags.Time = None,
-    refresh: flags.Refresh = None,
-    shuffle: flags.Shuffle = False,
-    group: flags.Group = None,
-    weight: flags.Weight = None,
-    impressions: flags.Impressions = None,
-    categorical: flags.Kind = None,
-    numeric: flags.Kind = None,
-    multi: flags.Kind = None,
-    datetime: flags.Kind = None,
-    ignore: flags.Ignore = None,
-    keep: flags.Keep = None,
-    time_format: flags.TimeFormat = None,
-    schema: flags.Schema = None,
     json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Train one frozen config or preset, with no search."""
     _tune_memory()
-    model = autoctr.train(config, dataset, folder, seed=seed, onnx=onnx, **flags.data_options(context))
+    model = autoctr.train(config, dataset, folder, seed=seed, onnx=onnx, **options)
     output.model(model.config, folder, json)
 
 
@@ -208,35 +177,18 @@ def update(
 
 
 @app.command()
+@flags.with_data_flags
 def inspect(
-    context: Context,
     dataset: flags.Dataset,
-    label: flags.Label = None,
-    valid: flags.Valid = None,
-    test: flags.Test = None,
     file: Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write a schema to edit.")] = None,
     seed: flags.Seed = 0,
-    positive: flags.Positive = None,
-    time: flags.Time = None,
-    refresh: flags.Refresh = None,
-    shuffle: flags.Shuffle = False,
-    group: flags.Group = None,
-    weight: flags.Weight = None,
-    impressions: flags.Impressions = None,
-    categorical: flags.Kind = None,
-    numeric: flags.Kind = None,
-    multi: flags.Kind = None,
-    datetime: flags.Kind = None,
-    ignore: flags.Ignore = None,
-    keep: flags.Keep = None,
-    time_format: flags.TimeFormat = None,
-    schema: flags.Schema = None,
     json: flags.Json = False,
+    **options: Any,
 ) -> None:
     """Show how each column will be read, and why."""
     if file and file.suffix not in (".yaml", ".yml", ".json"):
         raise UserError(f"The schema's name should end in .yaml, unlike {file}.")
-    inspection = autoctr.inspect(dataset, seed=seed, quiet=False, **flags.data_options(context))
+    inspection = autoctr.inspect(dataset, seed=seed, quiet=False, **options)
     if file:
         inspection.write_schema(file)
     output.inspection(inspection, file, json)
@@ -272,8 +224,8 @@ def ablate(
 @app.command()
 def sample(
     file: Annotated[Path, Option("-o", "--output", metavar="FILE", help="A .csv, .csv.gz or .parquet file.")],
-    rows: Annotated[int, Option(metavar="N")] = 100_000,
-    seed: Annotated[int, Option(metavar="N")] = 0,
+    rows: Annotated[int, Option(metavar="N", help="How many rows to write.")] = 100_000,
+    seed: Annotated[int, Option(metavar="N", help="Each next seed gives the rows of the next two weeks.")] = 0,
 ) -> None:
     """Write a synthetic click log to try things on."""
     best_auc = autoctr.sample(file, rows, seed)

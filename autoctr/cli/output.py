@@ -2,9 +2,9 @@
 
 import errno
 import json
-import logging
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,26 +14,15 @@ if TYPE_CHECKING:
     from autoctr.api.study import Study
     from autoctr.data.inspection import Inspection
     from autoctr.reporting.console import Display
-    from autoctr.reporting.findings import Summaries
     from autoctr.serving.evaluation import Evaluation
     from autoctr.serving.frozen import FrozenConfig
     from autoctr.training.update import Update
 
-ROLES = {"valid": "Validation", "test": "Test"}
+MAX_COLUMN_WIDTH = 40  # a longer cell pushes its own row along, and no other
 
 
-class Warnings(logging.Handler):
-    """Prints autoctr's own warnings, each once, and no library's."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._seen: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        topic = f"{record.msg} {record.args[0] if isinstance(record.args, tuple) and record.args else ''}"
-        if record.name.startswith("autoctr") and topic not in self._seen:
-            self._seen.add(topic)
-            print(printable(f"Warning: {record.getMessage()}"), file=sys.stderr)
+def warning(message: str) -> None:
+    print(printable(f"Warning: {message}"), file=sys.stderr)
 
 
 def say(*lines: str) -> None:
@@ -59,25 +48,16 @@ def display() -> "Display":
 
 
 def search(study: "Study", finished: bool, as_json: bool) -> None:
-    from autoctr.reporting import findings
-
-    summary, path = study.summary(), shlex.quote(str(study.path))
     if as_json:
-        return print(json.dumps(summary | {"interrupted": not finished}))
-    counts = ", ".join(f"{n} {'failed' if state == 'fail' else state}" for state, n in summary["trials"].items() if n)
-    say("", f"Trials: {counts or 'none yet'}")
-    _evidence(summary["evidence"])
-    if summary["best_trial"] is not None:
-        say(f"{'Winner' if finished else 'Best so far'}: trial {summary['best_trial']}, {summary['operations']}")
-        _scores(study.winner)
-        for line in findings.what_it_earned(summary["logistic_regression"], summary["test_auc"]):
-            say(line)
-        for line in findings.refresh_advice(summary["refresh_gains"]):
-            say(line)
+        print(json.dumps(study.summary() | {"interrupted": not finished}))
+        return
+    _findings(study.path, finished)
     if not finished:
-        return say("", "Interrupted. Run the same command to resume.")
-    return say(
-        f"Report: {study.path / 'report.html'}",
+        say("", "Interrupted. Run the same command to resume.")
+        return
+    path = shlex.quote(str(study.path))
+    _report(study)
+    say(
         "",
         "Next:",
         f"  autoctr dashboard {path}",
@@ -89,15 +69,15 @@ def search(study: "Study", finished: bool, as_json: bool) -> None:
 
 def model(config: "FrozenConfig", folder: Path, as_json: bool) -> None:
     if as_json:
-        figures = {
-            f"{role}_{name}": getattr(s, name) for role, s in config.scores.items() for name in ("auc", "logloss")
-        }
-        split: dict[str, object] = {"time": config.reading.time, "periods": config.data.periods or {}}
-        split["covers"] = config.covers and config.covers.content()
-        return print(json.dumps({"model": str(folder)} | figures | split))
+        content: dict[str, object] = {"model": str(folder)}
+        for role, scores in config.scores.items():
+            content |= {f"{role}_auc": scores.auc, f"{role}_logloss": scores.logloss}
+        content |= {"time": config.reading.time, "periods": config.data.periods or {}}
+        print(json.dumps(content | {"covers": config.covers and config.covers.content()}))
+        return
     say(f"Wrote {folder}: {config.summary()}")
     _scores(config)
-    return say("", "Next:", f"  autoctr predict {shlex.quote(str(folder))} --dataset PATH -o scores.csv")
+    say("", "Next:", f"  autoctr predict {shlex.quote(str(folder))} --dataset PATH -o scores.csv")
 
 
 def evaluation(result: "Evaluation", as_json: bool) -> None:
@@ -132,49 +112,70 @@ def inspection(result: "Inspection", schema_file: Path | None, as_json: bool) ->
     from autoctr.reporting.reading import describe_rows
 
     if as_json:
-        return print(json.dumps(result.summary()))
-    width = min(max(map(len, result.reading.columns)), 40)
+        print(json.dumps(result.summary()))
+        return
     say(*describe_rows(result), "")
-    say(*(f"{name:{width}}  {spec.kind:11}  {spec.reason}" for name, spec in result.reading.columns.items()))
+    say(*_aligned([(name, spec.kind, spec.reason) for name, spec in result.reading.columns.items()]))
     for name, how in result.leaks.items():
         say("", f"Column {name!r} gives the label away: {how}. A search needs --ignore or --keep for it.")
-    return say("", f"Wrote {schema_file}. Edit it, and pass it as --schema.") if schema_file else None
+    if schema_file:
+        say("", f"Wrote {schema_file}. Edit it, and pass it as --schema.")
 
 
 def ablation(study: "Study", as_json: bool) -> None:
     table = study.ablation
     if as_json:
-        return print(json.dumps({"ablation": table.to_dict("records")}))
-    width = max(map(len, table["removed"]))
-    say(f"{'Removed':{width}}  Validation AUC  Change (95% interval)")
-    for row in table.itertuples():
-        change = f"{row.change:+.4f} ± {row.margin:.4f}" if row.Index else ""
-        say(f"{row.removed:{width}}  {row.auc:<14.4f}  {change}")
-    if len(table) == 1:
-        say("The winner is a plain DNN, with no part to remove. --columns removes each column in turn.")
-    return say("", f"Report: {study.path / 'report.html'}")
-
-
-def _evidence(summaries: "Summaries") -> None:
-    from autoctr.reporting import findings
-
-    if not summaries:
+        print(json.dumps({"ablation": table.to_dict("records")}))
         return
-    rows = [("Part", "Verdict", "Effect", "95% interval"), *map(findings.cells, summaries, summaries.values())]
-    width = max(len(part) for part, *_ in rows)
-    say("", "Validation AUC with each part, against the same design without it:")
-    say(
-        *(
-            f"  {part:{width}}  {verdict:13}  {effect:7}  {interval}".rstrip()
-            for part, verdict, effect, interval in rows
-        )
-    )
-    say(*findings.caveats(summaries), "")
+    whole, *removals = table.itertuples()
+    rows = [("Removed", "Validation AUC", "Change (95% interval)"), (whole.removed, f"{whole.auc:.4f}", "")]
+    rows += [(row.removed, f"{row.auc:.4f}", f"{row.change:+.4f} ± {row.margin:.4f}") for row in removals]
+    say(*_aligned(rows))
+    if not removals:
+        say("The winner is a plain DNN, with no part to remove. --columns removes each column in turn.")
+    say("")
+    _report(study)
+
+
+def _findings(study: Path, finished: bool) -> None:
+    from autoctr.reporting import findings
+    from autoctr.study.folder import StudyFolder
+    from autoctr.study.results import Results
+
+    results = Results(StudyFolder(study))
+    counts = [
+        f"{n} {'failed' if state == 'fail' else state}" for state, n in findings.count_trials(results).items() if n
+    ]
+    say("", f"Trials: {', '.join(counts) or 'none yet'}")
+    if evidence := findings.of_parts(results):
+        rows = [findings.EVIDENCE_HEADER, *(findings.cells(part, found) for part, found in evidence.items())]
+        say("", "Validation AUC with each part, against the same design without it:")
+        say(*(f"  {line}" for line in _aligned(rows)), *findings.caveats(evidence), "")
+    if results.finalists:
+        config = results.best()
+        say(f"{'Winner' if finished else 'Best so far'}: trial {config.networks[0].trial}, {config.summary()}")
+        _scores(config)
+        for line in (
+            *findings.what_it_earned(config, results.baseline),
+            *findings.refresh_advice(results.refresh_gains),
+        ):
+            say(line)
+
+
+def _report(study: "Study") -> None:
+    """If it is missing, a warning has said why."""
+    if (report := study.path / "report.html").exists():
+        say(f"Report: {report}")
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [min(max(map(len, column)), MAX_COLUMN_WIDTH) for column in zip(*rows)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
 
 
 def _scores(config: "FrozenConfig") -> None:
-    from autoctr.reporting.reading import describe_coverage, describe_split
+    from autoctr.reporting.reading import ROLE_NAMES, describe_coverage, describe_split
 
     say(f"  {config.describe_networks()}")
-    say(*(f"  {ROLES[role]:10}  {scores.describe()}" for role, scores in config.scores.items()))
+    say(*(f"  {ROLE_NAMES[role].capitalize():10}  {scores.describe()}" for role, scores in config.scores.items()))
     say(describe_split(config.reading, config.data.cut_roles, config.data.periods), *describe_coverage(config))

@@ -49,7 +49,8 @@ class Architecture(Config):
     def parts(self) -> list[str]:
         """The optional parts that are present."""
         stages = [name for name in OPTIONAL_STAGES if getattr(self, name)]
-        return [*stages, *self.operations, *["fusion"] * (self.fusion.depth > 0)]
+        fusion = ["fusion"] if self.fusion.depth else []
+        return [*stages, *self.operations, *fusion]
 
     def without(self, *parts: str) -> "Architecture":
         absent = dict.fromkeys(OPTIONAL_STAGES) | {"fusion": FusionSettings()}

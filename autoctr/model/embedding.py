@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from autoctr.model.layers import FieldLinear, join
 from autoctr.model.target_attention import TargetAttention, TargetAttentionSettings
 
-D_NUMBERS = 2
-D_HIDDEN = 16
-D_HISTORY_HIDDEN = 32
-INITIAL_BOUND = 0.01
-OUTPUT_GAIN = 0.2
+D_NUMBERS = 2  # of a numeric field: a value and its rank, or a count and a click rate
+D_HIDDEN = 16  # enough to bend two numbers, and cheap beside the DNN
+D_HISTORY_HIDDEN = 32  # a history has six times as many numbers
+INITIAL_BOUND = 0.01  # a rare id gets few updates, and should start by saying nearly nothing
+OUTPUT_GAIN = 0.2  # so that the numbers don't drown the ids at the start
 
 
 class FieldShape(Protocol):
@@ -40,6 +40,9 @@ class Embedding(nn.Module):
         histories = [field for field in fields if len(field.numbers) > D_NUMBERS]
         lists = [field for field in fields if field.width > 1]
         n_plain = len(fields) - n_numeric - len(histories) - len(lists)
+        self.n_plain = n_plain
+        self.n_numeric = n_numeric
+        self.n_histories = len(histories)
         self.n_slots = [n_plain, n_numeric, len(histories), *(field.width for field in lists)]
         self.n_pairs = sum(len(field.numbers) for field in fields) // D_NUMBERS
         self.averages = pooling == "mean"
@@ -60,25 +63,30 @@ class Embedding(nn.Module):
 
     def forward(self, rows: Tensor, ids: Tensor, numbers: Tensor) -> Tensor:
         """The looked-up rows [B, slots, d] → fields [B, F, d]."""
-        if self.n_slots[0] == rows.shape[1]:
+        if self.n_plain == rows.shape[1]:
             return rows
         plain, numeric, histories, *lists = rows.split(self.n_slots, dim=1)
-        n_plain, n_numeric, n_histories, *_ = self.n_slots
-        fields = [plain] if n_plain else []
+        _, _, _, *ids_of_lists = ids.split(self.n_slots, dim=1)
+        fields = [plain] if self.n_plain else []
         if self.from_numbers is not None:
-            fields.append(numeric + self.from_numbers(numbers[:, :n_numeric].transpose(0, 1)).transpose(0, 1))
+            fields.append(numeric + _by_field(self.from_numbers, numbers[:, : self.n_numeric]))
         if self.from_histories is not None:
-            by_field = numbers[:, n_numeric:].flatten(1).unflatten(1, (n_histories, -1))
-            fields.append(histories + self.from_histories(by_field.transpose(0, 1)).transpose(0, 1))
-        for index, (items, item_ids) in enumerate(zip(lists, ids.split(self.n_slots, dim=1)[3:])):
+            own_numbers = numbers[:, self.n_numeric :].flatten(1).unflatten(1, (self.n_histories, -1))
+            fields.append(histories + _by_field(self.from_histories, own_numbers))
+        for index, (items, item_ids) in enumerate(zip(lists, ids_of_lists)):
             is_item = (item_ids > 0).to(rows.dtype)
             shares = is_item / is_item.sum(1, keepdim=True) if self.averages else is_item
             pooled = shares.unsqueeze(1) @ items
             if (slot := self.candidates[index]) is not None:
-                query = plain.narrow(1, slot, 1) if slot < n_plain else numeric.narrow(1, slot - n_plain, 1)
+                query = plain.narrow(1, slot, 1) if slot < self.n_plain else numeric.narrow(1, slot - self.n_plain, 1)
                 pooled = pooled + self.attentions[str(index)](query, items, is_item)
             fields.append(pooled)
         return join(fields)
+
+
+def _by_field(layers: nn.Module, numbers: Tensor) -> Tensor:
+    """[B, F, d_in] → [B, F, d], through layers that take the fields first."""
+    return layers(numbers.transpose(0, 1)).transpose(0, 1)
 
 
 def _from_numbers(n_fields: int, d_in: int, d_hidden: int, d: int) -> nn.Module:

@@ -1,5 +1,7 @@
 """FGCNN's feature generation: new fields from convolutions along the field axis."""
 
+import math
+
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -22,13 +24,20 @@ class FGCNN(nn.Module):
 
     def __init__(self, settings: FGCNNSettings, n_fields: int, d: int) -> None:
         super().__init__()
-        self.convolutions, self.recombinations, self.n_new = nn.ModuleList(), nn.ModuleList(), 0
-        for n_maps in [1] + [settings.n_filters] * (settings.depth - 1):
+        self.convolutions = nn.ModuleList()
+        self.recombinations = nn.ModuleList()
+        self.n_new = 0
+        n_maps = 1
+        for _ in range(settings.depth):
             self.convolutions.append(PooledConvolution(n_fields, n_maps, settings.n_filters, settings.kernel))
-            n_fields = -(-n_fields // 2)
-            n_out, recombination = n_fields * settings.n_filters, nn.Sequential()
+            n_fields = math.ceil(n_fields / 2)
+            n_maps = settings.n_filters
+
+            recombination = nn.Sequential()
+            n_out = n_fields * n_maps
             for _ in range(settings.recombination_depth):
-                n_in, n_out = n_out, n_fields * settings.n_new_maps
+                n_in = n_out
+                n_out = n_fields * settings.n_new_maps
                 linear = nn.Linear(d * n_in, d * n_out)
                 nn.init.zeros_(linear.bias)  # in bfloat16, a random one would drown the maps of new embeddings
                 recombination.extend([linear, Tanh()])
@@ -36,11 +45,13 @@ class FGCNN(nn.Module):
             self.n_new += n_out
 
     def forward(self, fields: Tensor) -> Tensor:
-        maps, new = fields.transpose(1, 2), []  # [B, D, fields · maps]
+        d = fields.shape[2]
+        maps = fields.transpose(1, 2)  # [B, D, fields · maps]
+        new_fields = []
         for convolution, recombination in zip(self.convolutions, self.recombinations):
             maps = convolution(maps)
-            new.append(recombination(maps.flatten(1)).unflatten(1, (fields.shape[2], -1)))
-        return join(new, dim=2).transpose(1, 2)
+            new_fields.append(recombination(maps.flatten(1)).unflatten(1, (d, -1)))
+        return join(new_fields, dim=2).transpose(1, 2)
 
 
 class PooledConvolution(nn.Module):
@@ -64,8 +75,9 @@ class PooledConvolution(nn.Module):
         self.register_buffer("taps", taps.float(), persistent=False)
 
     def forward(self, maps: Tensor) -> Tensor:
-        first, second = (self.taps @ self.weight.flatten(1)).unflatten(3, self.weight.shape[1:]).transpose(2, 3)
-        first, second = (band.flatten(2).flatten(0, 1) for band in (first, second))
+        bands = (self.taps @ self.weight.flatten(1)).unflatten(3, self.weight.shape[1:])  # [2, F, pairs, maps, filters]
+        # For the first and the second field of each pair: [F · maps, pairs · filters]
+        first, second = (band.flatten(2).flatten(0, 1) for band in bands.transpose(2, 3))
         # max(a, b) = b + relu(a − b), and as tanh rises it can follow the pooling, on half as many numbers.
         pooled = nn.functional.linear(maps, second.T, self.bias.repeat(self.taps.shape[2]))
         return self.tanh(pooled + (maps @ (first - second)).relu())

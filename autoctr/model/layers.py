@@ -31,7 +31,8 @@ class BatchNorm(nn.Module):
 
     def __init__(self, d: int) -> None:
         super().__init__()
-        self.weight, self.bias = nn.Parameter(torch.ones(d)), nn.Parameter(torch.zeros(d))
+        self.weight = nn.Parameter(torch.ones(d))
+        self.bias = nn.Parameter(torch.zeros(d))
         self.register_buffer("mean", torch.zeros(d))
         self.register_buffer("variance", torch.ones(d))
 
@@ -96,17 +97,20 @@ class MLP(nn.Module):
     def __init__(self, d_in: int, depth: int, width: int, batch_norm: bool, dropout: float) -> None:
         super().__init__()
         self.d_out = width if depth else d_in
-        self.layers = nn.ModuleList(
-            nn.Sequential(
-                nn.Linear(width if index else d_in, width, bias=not batch_norm),
-                *[BatchNorm(width)] * batch_norm,
-                ReluDropout(dropout),
-            )
-            for index in range(depth)
-        )
+        self.layers = nn.ModuleList()
+        for index in range(depth):
+            layer = nn.Sequential(nn.Linear(width if index else d_in, width, bias=not batch_norm))
+            if batch_norm:
+                layer.append(BatchNorm(width))
+            layer.append(ReluDropout(dropout))
+            self.layers.append(layer)
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        return [x := layer(x) for layer in self.layers]
+        outputs = []
+        for layer in self.layers:
+            x = layer(x)
+            outputs.append(x)
+        return outputs
 
 
 def cached_parts(length: int, size: int, device: torch.device) -> list[slice]:

@@ -1,7 +1,6 @@
 """embed → field-wise network and gate → FGCNN adds fields → operations, side by side → fusion → logit"""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,12 +11,16 @@ from autoctr.model.embedding import Embedding, FieldShape
 from autoctr.model.fgcnn import FGCNN
 from autoctr.model.fieldwise import Fieldwise
 from autoctr.model.layers import MLP, BatchNorm, join
+from autoctr.model.operations import Operation
+
+HEAD_GAIN = 0.2  # short trials never unlearn a loud random start
 
 
 class Network(nn.Module):
     def __init__(self, architecture: Architecture, fields: Sequence[FieldShape]) -> None:
         super().__init__()
-        n_fields, d = len(fields), architecture.d_embedding
+        n_fields = len(fields)
+        d = architecture.d_embedding
         kinds = {name: operations.find(name) for name in architecture.operations}
         self.fieldwise = architecture.fieldwise and Fieldwise(architecture.fieldwise, n_fields, d)
         d_field = self.fieldwise.d_out if self.fieldwise else d
@@ -27,35 +30,37 @@ class Network(nn.Module):
         self.blocks = {"fields": d} | {name: kind.d_own_table for name, kind in kinds.items() if kind.d_own_table}
         if architecture.fgcnn and architecture.fgcnn.own_table:
             self.blocks["fgcnn"] = d_field
-        self.embedding = Embedding(
-            fields, sum(self.blocks.values()), architecture.pooling, architecture.target_attention
-        )
+        d_table = sum(self.blocks.values())
+        self.embedding = Embedding(fields, d_table, architecture.pooling, architecture.target_attention)
         self.norm = BatchNorm(n_fields * d) if architecture.embedding_norm else None
 
-        n_all = n_fields + (self.fgcnn.n_new if self.fgcnn else 0)
-        self.operations = nn.ModuleDict()
-        d_beside_fields = d_beside_dnn = 0
+        n_with_generated = n_fields + (self.fgcnn.n_new if self.fgcnn else 0)
+        built = {}
         for name, kind in kinds.items():
-            shape = (n_fields, kind.d_own_table) if kind.d_own_table else (n_all, d_field)
-            self.operations[name] = operation = kind(architecture.operations[name], *shape)
-            d_beside_fields += operation.d_out * kind.feeds_dnn
-            d_beside_dnn += operation.d_out * (not kind.feeds_dnn)
+            shape = (n_fields, kind.d_own_table) if kind.d_own_table else (n_with_generated, d_field)
+            built[name] = kind(architecture.operations[name], *shape)
+        self.operations = nn.ModuleDict(built)
+        before_dnn = [operation for operation in built.values() if operation.feeds_dnn]
+        beside_dnn = [operation for operation in built.values() if not operation.feeds_dnn]
 
         dnn, fusion = architecture.dnn, architecture.fusion
-        self.dnn = MLP(n_all * d_field + d_beside_fields, dnn.depth, dnn.width, dnn.batch_norm, dnn.dropout)
-        self.fusion = MLP(dnn.width + d_beside_dnn, fusion.depth, fusion.width, dnn.batch_norm, dnn.dropout)
-        self.head = nn.Linear(self.fusion.d_out, 1)
-        self.head.weight.data *= 0.2  # short trials never unlearn a loud random start
-        if not fusion.depth:
-            self._start_head(dnn.width, architecture.embedding_norm)
+        d_dnn_input = n_with_generated * d_field + sum(operation.d_out for operation in before_dnn)
+        d_fusion_input = dnn.width + sum(operation.d_out for operation in beside_dnn)
+        self.dnn = MLP(d_dnn_input, dnn.depth, dnn.width, dnn.batch_norm, dnn.dropout)
+        self.fusion = MLP(d_fusion_input, fusion.depth, fusion.width, dnn.batch_norm, dnn.dropout)
         self.hidden_widths = [dnn.width] * dnn.depth + [fusion.width] * fusion.depth
 
-    def _start_head(self, d_dnn: int, has_normalised_fields: bool) -> None:
-        operations: Any = self.operations.values()
-        beside_dnn = [operation for operation in operations if not operation.feeds_dnn]
-        _, *weights = self.head.weight.data[0].split([d_dnn, *(operation.d_out for operation in beside_dnn)])
+        self.head = nn.Linear(self.fusion.d_out, 1)
+        self.head.weight.data *= HEAD_GAIN
+        if not fusion.depth:
+            self._start_weighted_sum(beside_dnn, architecture.embedding_norm)
+
+    def _start_weighted_sum(self, beside_dnn: Sequence[Operation], has_normalised_fields: bool) -> None:
+        widths = [self.dnn.d_out, *(operation.d_out for operation in beside_dnn)]
+        _, *weights = self.head.weight.data[0].split(widths)
         for operation, own in zip(beside_dnn, weights):
-            if (initial := operation.initial_weight(has_normalised_fields)) is not None:
+            initial = operation.initial_weight(has_normalised_fields)
+            if initial is not None:
                 own.fill_(initial)
 
     def forward(self, ids: Tensor, numbers: Tensor) -> Tensor:
@@ -68,17 +73,25 @@ class Network(nn.Module):
         if self.fgcnn:
             fields = torch.cat([fields, self.fgcnn(blocks.get("fgcnn", fields))], dim=1)
         fields = fields.contiguous()
-        beside_fields, beside_dnn = [fields.flatten(1)], list[Tensor]()
+
+        dnn_inputs = [fields.flatten(1)]
+        beside_dnn = []
         for name, operation in self.operations.items():
-            (beside_fields if operation.feeds_dnn else beside_dnn).append(operation(blocks.get(name, fields)))
-        hidden = self.dnn(join(beside_fields))
+            output = operation(blocks.get(name, fields))
+            if operation.feeds_dnn:
+                dnn_inputs.append(output)
+            else:
+                beside_dnn.append(output)
+        hidden = self.dnn(join(dnn_inputs))
+
         outputs = [hidden[-1], *beside_dnn]
         if self.fusion.layers:
             hidden += self.fusion(join(outputs))
             outputs = hidden[-1:]
         # The head over the concatenated outputs, without forming the concatenation.
         weights = self.head.weight[0].split([output.shape[1] for output in outputs])
-        return sum((output @ weight for output, weight in zip(outputs, weights)), self.head.bias), hidden
+        logits = sum((output @ weight for output, weight in zip(outputs, weights)), self.head.bias)
+        return logits, hidden
 
     def embed(self, rows: Tensor, ids: Tensor, numbers: Tensor) -> dict[str, Tensor]:
         embedded = self.embedding(rows, ids, numbers)

@@ -1,6 +1,7 @@
 """Progress on standard error: a live panel on a terminal, and plain lines anywhere else."""
 
 import time
+from collections import Counter
 from typing import Self
 
 from rich.console import Console
@@ -44,13 +45,13 @@ class Display:
         elif event.finished and not self._live:
             self._print(f"{event.finished} | {_tally(event)}")
         else:
-            self._status(_tally(event), *(f"  {line}" for line in event.running[:MAX_RUNNING_SHOWN]))
+            self._status(_tally(event), *event.running[:MAX_RUNNING_SHOWN])
 
-    def _status(self, *lines: str) -> None:
+    def _status(self, headline: str, *details: str) -> None:
         if self._live:
-            self._live.update(_text(lines), refresh=True)
+            self._live.update(_text((headline, *(f"  {line}" for line in details))), refresh=True)
         elif time.monotonic() > self._printed_at + QUIET_SECONDS:
-            self._print(";".join(lines).replace(";  ", "; "))
+            self._print("; ".join((headline, *details)))
 
     def _print(self, *lines: str) -> None:
         self._printed_at = time.monotonic()
@@ -58,13 +59,18 @@ class Display:
 
 
 def _tally(progress: Progress) -> str:
-    counts = progress.counts
-    states = {"running": "running", "complete": "done", "pruned": "pruned", "fail": "failed"}
-    shown = [f"{counts.get(state, 0)} {word}" for state, word in states.items() if counts.get(state) or state != "fail"]
-    parts = [", ".join(shown) + (f" of {progress.limit}" if progress.limit else "")]
-    parts += [f"best validation AUC {progress.best}"] if progress.best else []
+    counts = Counter(progress.counts)
+    trials = f"{counts['running']} running, {counts['complete']} done, {counts['pruned']} pruned"
+    if counts["fail"]:
+        trials += f", {counts['fail']} failed"
+    if progress.limit:
+        trials += f" of {progress.limit}"
+    parts = [trials]
+    if progress.best:
+        parts.append(f"best validation AUC {progress.best}")
     if progress.seconds_left is not None:
-        parts.append("{}:{:02} left".format(*divmod(round(progress.seconds_left), 60)))
+        minutes, seconds = divmod(round(progress.seconds_left), 60)
+        parts.append(f"{minutes}:{seconds:02} left")
     return " | ".join(parts)
 
 

@@ -1,32 +1,45 @@
 """optuna-dashboard, made safe to leave open: it is on loopback, read-only, and deaf to foreign Host headers."""
 
+import json
 import re
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from socketserver import ThreadingMixIn
-from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-import optuna
 import optuna_dashboard
+from optuna.storages import RDBStorage
+from optuna.trial import FrozenTrial
 
+from autoctr.config import read_mapping
 from autoctr.errors import UserError
-from autoctr.reporting import figures, findings, tables
 from autoctr.study import storage, trials
 from autoctr.study.folder import StudyFolder
-from autoctr.study.results import Results
 
 USUAL_PORT = 8080
+ANY_PORT = 0
 LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")  # any port: an SSH tunnel may change it
 POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'none'"
+MAX_IMPORTANCES = 15  # with more bars, the chart drops every second label
+# Its own message for a refused change is only "Failed".
+NOTICE = (
+    b'<div id="autoctr-notice" style="position: fixed; right: 0; bottom: 0; z-index: 1300; padding: 4px 12px; '
+    b'font: 14px sans-serif; color: white; background: #374151">Read-only: renaming, deleting and editing will fail. '
+    b"The best trial is the one with the largest share in the winner.</div>"
+)
 
 
 def start(folder: StudyFolder, port: int | None) -> str:
+    """Returns its address."""
     if not trials.read(folder) and not folder.database.exists():  # reading them finds a damaged database
         raise UserError(f"The study in {folder.path} has no trials yet. Try again in a moment.")
-    app = _guarded(optuna_dashboard.wsgi(storage.for_reading(folder.database)))
-    for candidate in (USUAL_PORT, 0) if port is None else (port,):
+    database = storage.for_reading_as(_WinnerAsBest, folder.database)
+    database.folder = folder
+    app = _guarded(optuna_dashboard.wsgi(database))
+    for candidate in (USUAL_PORT, ANY_PORT) if port is None else (port,):
         with suppress(OSError):
             server = make_server("127.0.0.1", candidate, app, _Server, _QuietHandler)
             threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -34,53 +47,84 @@ def start(folder: StudyFolder, port: int | None) -> str:
     raise UserError(f"Port {port} is in use or not allowed. Choose another with --port.")
 
 
-def annotate(results: Results, shared_url: str | None) -> None:
-    """Put the operation figures and a note on the winner into the study, where any optuna-dashboard shows them."""
-    config, manifest = results.best(), results.folder.manifest
-    drawn = {"sets": figures.operation_sets(tables.of_trials(results.trials), results.winner.number)}
-    drawn["sets"].update_layout(title="AUC by operation set (trials)")
-    note = [f"## Winner: trial {results.winner.number}", f"`{config.summary()}`", config.describe_networks()]
-    note += [f"**{role}**: {scores.describe()}" for role, scores in config.scores.items()]
-    if summaries := findings.of_parts(results):
-        drawn["effects"] = figures.effects(summaries).update_layout(title="The effect of each part (paired trials)")
-        rows = [("Part", "Verdict", "Effect", "95% interval"), ("---",) * 4]
-        rows += map(findings.cells, summaries, summaries.values())
-        note += ["## Evidence", "\n".join(f"| {' | '.join(row)} |" for row in rows), *findings.caveats(summaries)]
+class _WinnerAsBest(RDBStorage):
+    """The highest validation AUC may belong to a trial that an export would not use."""
 
-    def write(database: optuna.storages.RDBStorage, name: str) -> None:
-        study = optuna.load_study(study_name=name, storage=database)
-        study.set_user_attr("winner", f"trial {results.winner.number} (the note has more)")
-        optuna_dashboard.save_note(study, "\n\n".join(note))
-        for key, figure in drawn.items():
-            optuna_dashboard.save_plotly_graph_object(
-                study, figure.update_layout(margin_t=80, height=460), graph_object_id=key
-            )
+    folder: StudyFolder
 
-    with suppress(UserError), results.folder.locked(), storage.errors_explained(results.folder.database):
-        write(database := storage.for_writing(results.folder.database), manifest.name)
-        storage.close(database, results.folder.database)
-        if shared_url:
-            write(storage.shared(shared_url), manifest.shared_name)
+    def get_best_trial(self, study_id: int) -> FrozenTrial:
+        try:  # not as a FrozenConfig, which would need the user's own operations
+            number = read_mapping(self.folder.best)["networks"][0]["trial"]
+        except (UserError, LookupError):  # there is none yet, or it is damaged until the next search writes it
+            return super().get_best_trial(study_id)
+        return self.get_trial(self.get_trial_id_from_study_id_trial_number(study_id, number))
 
 
-def _guarded(app: Callable[..., Iterable[bytes]]) -> Callable[..., Iterable[bytes]]:
-    def guard(environ: dict[str, Any], respond: Callable[..., Any]) -> Iterable[bytes]:
+@dataclass
+class _Response:
+    status: str
+    headers: list[tuple[str, str]]
+    body: bytes
+
+    @classmethod
+    def of(cls, app: WSGIApplication, environ: WSGIEnvironment) -> "_Response":
+        response = cls("", [], b"")
+
+        def note(status: str, headers: list[tuple[str, str]], _error: object = None, /) -> Callable[[bytes], object]:
+            response.status, response.headers = status, headers
+            return len  # for `write`, which the dashboard doesn't use
+
+        chunks = app(environ, note)
+        response.body = b"".join(chunks)
+        if hasattr(chunks, "close"):
+            chunks.close()
+        return response
+
+    @classmethod
+    def refusal(cls, reason: str) -> "_Response":
+        return cls("403 Forbidden", [("Content-Type", "application/json")], json.dumps({"reason": reason}).encode())
+
+
+def _guarded(app: WSGIApplication) -> WSGIApplication:
+    def guard(environ: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         # A page elsewhere can point a name of its own at 127.0.0.1, and so read the study.
         if not LOCAL_HOST.fullmatch(environ.get("HTTP_HOST", "").lower()):
-            refusal = "Open this dashboard at 127.0.0.1 or localhost."
+            response = _Response.refusal("Open this dashboard at 127.0.0.1 or localhost.")
         elif environ["REQUEST_METHOD"] not in ("GET", "HEAD"):
-            refusal = "This dashboard is read-only."
+            response = _Response.refusal("This dashboard is read-only.")
         else:
-            return app(
-                environ,
-                lambda status, headers, *error: respond(
-                    status, [*headers, ("Content-Security-Policy", POLICY)], *error
-                ),
-            )
-        respond("403 Forbidden", [("Content-Type", "application/json")])
-        return [f'{{"reason": "{refusal}"}}'.encode()]
+            response = _adapted(app, environ)
+        respond(response.status, [*response.headers, ("Content-Security-Policy", POLICY)])
+        return [response.body]
 
     return guard
+
+
+def _adapted(app: WSGIApplication, environ: WSGIEnvironment) -> _Response:
+    path = environ["PATH_INFO"]
+    if path.startswith("/dashboard"):
+        change = _with_notice
+    elif path.endswith("/param_importances"):
+        change = _only_most_important
+    else:
+        return _Response.of(app, environ)
+
+    # A browser's copy may come from another optuna-dashboard on this port.
+    unconditional = {name: value for name, value in environ.items() if not name.startswith("HTTP_IF_")}
+    response = _Response.of(app, unconditional)
+    if response.status.startswith("200") and response.body:
+        response.body = change(response.body)
+        response.headers = [(name, value) for name, value in response.headers if name != "Content-Length"]
+    return response
+
+
+def _with_notice(body: bytes) -> bytes:
+    return body.replace(b"</body>", NOTICE + b"</body>")
+
+
+def _only_most_important(body: bytes) -> bytes:
+    by_objective = json.loads(body)["param_importances"]
+    return json.dumps({"param_importances": [ranked[:MAX_IMPORTANCES] for ranked in by_objective]}).encode()
 
 
 class _Server(ThreadingMixIn, WSGIServer):

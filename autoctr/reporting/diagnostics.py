@@ -1,5 +1,6 @@
 """A closer look at the best single trial, on validation rows. The winner itself may have been refitted on those."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from autoctr.data.dataset import ENCODERS, Dataset
+from autoctr.data.encode.fields import Field
 from autoctr.data.read.table import OnProgress
 from autoctr.metrics import Evaluator
 from autoctr.reporting import importance
@@ -18,6 +20,8 @@ from autoctr.study import trials
 from autoctr.study.results import Results
 
 MAX_ROWS = 200_000
+N_ROC_POINTS = 200
+PICTURED_ROWS = 2000  # in which the fields' values are looked for
 MAX_FIELDS_PICTURED, MAX_VALUES_PICTURED = 8, 60
 
 
@@ -37,50 +41,69 @@ def examine(results: Results, on_progress: OnProgress = lambda _: None) -> Diagn
     rows = dataset.rows("valid")[:MAX_ROWS]
     evaluator = Evaluator.of(dataset.arrays, rows)
     logits = config.calibration(results.valid_logits[results.best_single.number][: len(rows)])
-    order = logits.argsort(descending=True)
-    steps = torch.linspace(0, len(rows) - 1, 200).long()
-    rates = [
-        np.r_[0, (mass[order].cumsum(0) / mass.sum())[steps]] for mass in (evaluator.negatives, evaluator.positives)
-    ]
     weights, predicted, real = evaluator.reliability(logits)
+    similarity, picture = _embeddings(scorer, dataset)
     return Diagnostics(
-        pd.DataFrame({"false": rates[0], "true": rates[1]}),
-        pd.DataFrame({"predicted": predicted / weights, "real": real / weights}).dropna(),
-        importance.measure(scorer, dataset, results.folder.data / ENCODERS, on_progress),
-        *_embeddings(scorer, dataset),
+        roc=_roc(evaluator, logits),
+        reliability=pd.DataFrame({"predicted": predicted / weights, "real": real / weights}).dropna(),
+        importance=importance.measure(scorer, dataset, results.folder.data / ENCODERS, on_progress),
+        similarity=similarity,
+        picture=picture,
     )
+
+
+def _roc(evaluator: Evaluator, logits: Tensor) -> pd.DataFrame:
+    order = logits.argsort(descending=True)
+    points = torch.linspace(0, len(logits) - 1, N_ROC_POINTS).long()
+
+    def share_found(mass: Tensor) -> np.ndarray:
+        return np.r_[0, mass[order].cumsum(0)[points] / mass.sum()]
+
+    return pd.DataFrame({"false": share_found(evaluator.negatives), "true": share_found(evaluator.positives)})
 
 
 def _embeddings(scorer: Scorer, dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:
     """NON's study: how alike the values of one field are, before and after the field-wise network."""
-    network, rows = scorer.networks[0], dataset.rows("valid")[:2000]
+    (network,), (fields,) = scorer.networks, scorer.fields
+    rows = dataset.rows("valid")[:PICTURED_ROWS]
     ids, numbers = scorer.inputs(stack(dataset.arrays, scorer.columns, slice(rows.start, rows.stop)))
     stages = {"before": network.embed(network.embedding.look_up(ids), ids, numbers)["fields"]}
     if network.fieldwise:
         stages["after"] = network.fieldwise(stages["before"])
+    pictured = _pictured_rows(stages["before"], fields)
+
     similarity, picture = [], []
-    distinct = [np.unique(column, axis=0, return_index=True)[1] for column in stages["before"].transpose(0, 1).numpy()]
-    chosen = [i for i in np.argsort([-len(d) for d in distinct], kind="stable") if len(distinct[i]) > 1]
-    chosen = sorted(chosen, key=lambda i: len(scorer.fields[0][i].columns))[:MAX_FIELDS_PICTURED]
-    for stage, fields in stages.items() if chosen else ():
-        vectors = [fields[np.sort(distinct[i])[:MAX_VALUES_PICTURED], i] for i in chosen]
-        names = [scorer.fields[0][i].name for i in chosen]
-        similarity += [(name, stage, _mean_cosine(own)) for name, own in zip(names, vectors)]
-        owners = [name for name, own in zip(names, vectors) for _ in own]
-        picture += [(name, stage, *point) for name, point in zip(owners, _plane(torch.cat(vectors)).tolist())]
+    for stage, embedded in stages.items():
+        vectors = [embedded[own_rows, place] for place, own_rows in pictured.items()]
+        for place, own, points in zip(pictured, vectors, _in_one_plane(vectors)):
+            similarity.append((fields[place].name, stage, _mean_cosine(own)))
+            picture += [(fields[place].name, stage, x, y) for x, y in points.tolist()]
     return (
         pd.DataFrame(similarity, columns=["field", "stage", "cosine"]),
         pd.DataFrame(picture, columns=["field", "stage", "x", "y"]),
     )
 
 
+def _pictured_rows(embedded: Tensor, fields: Sequence[Field]) -> dict[int, np.ndarray]:
+    """By a field's place, a row for each of its values. Single columns go first, and then those with most values."""
+    first_rows = [np.unique(own, axis=0, return_index=True)[1] for own in embedded.transpose(0, 1).numpy()]
+    varied = [place for place, own in enumerate(first_rows) if len(own) > 1]
+    varied.sort(key=lambda place: (len(fields[place].columns), -len(first_rows[place])))
+    return {place: np.sort(first_rows[place])[:MAX_VALUES_PICTURED] for place in varied[:MAX_FIELDS_PICTURED]}
+
+
 def _mean_cosine(vectors: Tensor) -> float:
-    units, n = torch.nn.functional.normalize(vectors), len(vectors)
-    return float((units.sum(0).square().sum() - units.square().sum()) / (n * (n - 1)))
+    units = torch.nn.functional.normalize(vectors)
+    n_pairs = len(vectors) * (len(vectors) - 1)
+    return float((units.sum(0).square().sum() - units.square().sum()) / n_pairs)
 
 
-def _plane(vectors: Tensor) -> Tensor:
-    """The first two principal components of the directions."""
-    units = torch.nn.functional.pad(torch.nn.functional.normalize(vectors), (0, 1))
+def _in_one_plane(groups: Sequence[Tensor]) -> Sequence[Tensor]:
+    """The first two principal components of the directions of all the groups' vectors."""
+    if not groups:
+        return []
+    units = torch.nn.functional.normalize(torch.cat(list(groups)))
+    units = torch.nn.functional.pad(units, (0, 1))  # an embedding may be only one wide
     centred = units - units.mean(0)
-    return centred @ torch.linalg.svd(centred, full_matrices=False).Vh[:2].T
+    points = centred @ torch.linalg.svd(centred, full_matrices=False).Vh[:2].T
+    return points.split([len(own) for own in groups])

@@ -1,5 +1,9 @@
-"""The report's plotly figures. Plotly reads tags in its text, so every name from the data is escaped."""
+"""The plotly figures, in colours that show on a light page and a dark one.
 
+Plotly reads tags in its text, so every name from the data is escaped.
+"""
+
+import textwrap
 from collections.abc import Sequence
 from html import escape
 from typing import Any
@@ -9,86 +13,95 @@ import plotly.graph_objects as go
 from optuna.trial import FrozenTrial
 
 from autoctr.reporting.diagnostics import Diagnostics
-from autoctr.reporting.findings import Summaries
 from autoctr.study import trials
+from autoctr.study.evidence import PartSummary
 
-COLOURS = {"complete": "#2563eb", "pruned": "#9ca3af", "running": "#059669", "winner": "#dc2626"}
-VERDICT_COLOURS = {"helps": "#059669", "hurts": "#dc2626", "no difference": "#6b7280"}
-PALETTE = ["#2563eb", "#dc2626", "#059669", "#d97706", "#7c3aed", "#0891b2", "#db2777", "#65a30d"]
+BLUE, RED, GREEN, GREY = "#3b82f6", "#ef4444", "#10a371", "#8b929e"
+GRID = "rgba(139, 146, 158, 0.25)"
+CLEAR = "rgba(0, 0, 0, 0)"
+PALETTE = [BLUE, RED, GREEN, "#d97706", "#8b5cf6", "#0891b2", "#ec4899", "#65a30d"]
+STATE_COLOURS = {"pruned": GREY, "complete": BLUE, "running": GREEN, "winner": RED}  # the last is drawn on top
+VERDICT_COLOURS = {"helps": GREEN, "no difference": GREY, "hurts": RED}
 AUC = "validation AUC"
-MAX_SETS, MAX_COLUMNS = 12, 25
+
+MAX_SETS = 8
+# On a phone, these leave over half of the width to the plot.
+LINE_CHARACTERS = 20
+MAX_NAME_CHARACTERS = 40
+HEIGHT, AXES_HEIGHT, LINE_HEIGHT, ROW_GAP = 380, 130, 17, 10  # pixels
+
+# An axis of AUCs leaves out the trials that are over MAX_LAG times as far behind as the one at USUAL_QUANTILE.
+MIN_POINTS_TO_CROP = 10
+USUAL_QUANTILE = 0.3
+MAX_LAG = 3
+AXIS_PADDING = 0.08  # of the range
+LONE_PADDING = 0.01  # around a single AUC
 
 
 def operation_sets(table: pd.DataFrame, winner: int) -> go.Figure:
     best = table.groupby("operations")["valid_auc"].agg(["max", "size"]).dropna().nlargest(MAX_SETS, "max")
-    labels = {name: f"{name} ({size})" for name, size in best["size"].items()}
-    shown = table[table["operations"].isin(labels)].assign(label=lambda t: t["operations"].map(labels))
-    figure = _figure(_points(shown, "valid_auc", "label", winner), AUC, None, 130 + 28 * len(labels))
-    return figure.update_yaxes(categoryarray=list(labels.values())[::-1]).update_xaxes(range=_top(shown["valid_auc"]))
+    shown = table.assign(row=best.index.get_indexer(table["operations"])).query("row >= 0")
+    labels = [f"{name} ({size})" for name, size in best["size"].items()]
+    figure = _with_rows(_points(shown, "valid_auc", "row", winner), labels, AUC)
+    return figure.update_xaxes(range=_without_stragglers(shown["valid_auc"]))
 
 
-def effects(summaries: Summaries) -> go.Figure:
-    labels = [f"{_label(part)}: {summary['verdict']}" for part, summary in summaries.items()]
+def effects(evidence: dict[str, PartSummary]) -> go.Figure:
+    rows = pd.DataFrame(evidence.values())
     dots = [
         go.Scatter(
-            x=[summary["effect"]],
-            y=[label],
+            x=own["effect"],
+            y=own.index,
+            name=verdict,
             mode="markers",
-            marker={"size": 9, "color": VERDICT_COLOURS[summary["verdict"]]},
-            error_x={"array": [summary["interval"][1] - summary["effect"]], "width": 0},
+            marker={"size": 9, "color": colour},
+            error_x={"array": own["interval"].str[1] - own["effect"], "width": 0},
             hoverinfo="x",
         )
-        for label, summary in zip(labels, summaries.values())
-        if summary["comparisons"]
+        for verdict, colour in VERDICT_COLOURS.items()
+        if len(own := rows[rows["verdict"] == verdict])
     ]
-    figure = _figure(dots, "change in validation AUC, with 95% interval", None, 130 + 26 * len(labels))
-    figure.update_yaxes(type="category", categoryarray=labels, range=[len(labels) - 0.5, -0.5], dtick=1)
-    return figure.update_layout(showlegend=False).update_xaxes(
-        zerolinecolor="#111", zerolinewidth=1, rangemode="tozero"
-    )
+    labels = [part if summary["comparisons"] else f"{part} (untested)" for part, summary in evidence.items()]
+    figure = _with_rows(dots, labels, "change in validation AUC").update_layout(showlegend=True)
+    return figure.update_xaxes(zerolinecolor=GREY, zerolinewidth=2, rangemode="tozero")
 
 
 def progress(table: pd.DataFrame, winner: int) -> go.Figure:
     ended = table.dropna(subset=["finished_at", "valid_auc"]).sort_values("finished_at")
     ended = ended.assign(minutes=ended["finished_at"] / 60)
-    best = _line(ended["minutes"], ended["valid_auc"].cummax(), "best so far", shape="hv", color="#111")
+    best = _line(ended["minutes"], ended["valid_auc"].cummax(), "best so far", shape="hv", color=GREY)
     figure = _figure([best, *_points(ended, "minutes", "valid_auc", winner)], "minutes", AUC)
-    return figure.update_yaxes(range=_top(ended["valid_auc"]))
+    return figure.update_yaxes(range=_without_stragglers(ended["valid_auc"]))
 
 
 def curves(known: Sequence[FrozenTrial], winner: int) -> go.Figure:
     """One trace for each state, broken by gaps: a thousand traces would be slow to draw."""
-    lines = []
-    for state in ("pruned", "complete", "running", "winner"):
-        chosen = [trials.curve(t) for t in known if state == ("winner" if t.number == winner else t.state.name.lower())]
-        x = [check for curve in chosen for check in (*range(1, len(curve) + 1), None)]
-        y = [auc for curve in chosen for auc in (*curve, None)]
-        if chosen:
-            lines.append(_line(x, y, state, color=COLOURS[state], width=3 if state == "winner" else 0.8))
-        if state == "pruned" and chosen:
-            ends = {"x": [len(curve) for curve in chosen], "y": [curve[-1] for curve in chosen]}
-            marker = {"symbol": "x-thin", "size": 7, "line": {"width": 1.2, "color": "#374151"}}
-            lines.append(go.Scatter(**ends, mode="markers", marker=marker, name="pruned here"))
-    aucs = pd.Series([auc for trial in known for auc in trials.curve(trial)], dtype=float)
-    return _figure(lines, "checks", AUC).update_yaxes(range=_top(aucs))
+    traces = []
+    for state, colour in STATE_COLOURS.items():
+        own = [trials.curve(trial) for trial in known if _state(trial, winner) == state]
+        if not own:
+            continue
+        checks = [check for curve in own for check in (*range(1, len(curve) + 1), None)]
+        aucs = [auc for curve in own for auc in (*curve, None)]
+        traces.append(_line(checks, aucs, state, color=colour, width=3 if state == "winner" else 0.8))
+        if state == "pruned":
+            traces.append(_crosses_at_ends(own))
+    all_aucs = pd.Series([auc for trial in known for auc in trials.curve(trial)], dtype=float)
+    return _figure(traces, "checks", AUC).update_yaxes(range=_without_stragglers(all_aucs))
 
 
-def tradeoff(table: pd.DataFrame, cost: str, title: str, winner: int) -> go.Figure:
-    done = table[table["state"] == "complete"].sort_values([cost, "valid_auc"], ascending=[True, False])
-    front = done[done["valid_auc"] >= done["valid_auc"].cummax()]
-    line = _line(front[cost], front["valid_auc"], "Pareto front", shape="hv", color="#111", width=1)
-    figure = _figure([line, *_points(done, cost, "valid_auc", winner)], title, AUC)
-    return figure.update_xaxes(
-        type="log" if cost == "parameters" else "linear",
-        dtick="D2" if cost == "parameters" else None,
-        minorloglabels="complete",
-    )
+def against_latency(table: pd.DataFrame, winner: int) -> go.Figure:
+    return _tradeoff(table, "latency_ms", "milliseconds for one raw row", winner)
+
+
+def against_size(table: pd.DataFrame, winner: int) -> go.Figure:
+    figure = _tradeoff(table, "parameters", "parameters", winner)
+    return figure.update_xaxes(type="log", dtick="D2", tickformat="~s")
 
 
 def roc(found: Diagnostics) -> go.Figure:
-    return _against_diagonal(
-        _line(found.roc["false"], found.roc["true"], "model"), 1, "false positive rate", "true positive rate"
-    )
+    line = _line(found.roc["false"], found.roc["true"], "model")
+    return _against_diagonal(line, 1, "false positive rate", "true positive rate")
 
 
 def calibration(found: Diagnostics) -> go.Figure:
@@ -97,42 +110,55 @@ def calibration(found: Diagnostics) -> go.Figure:
     return _against_diagonal(line, bins.max().max(), "predicted rate", "real rate")
 
 
-def importance(found: Diagnostics) -> go.Figure:
-    top = found.importance.table
-    bars = go.Bar(x=top["loss"], y=list(range(len(top))), orientation="h", error_x={"array": top["margin"], "width": 0})
-    figure = _figure([bars.update(hoverinfo="x")], "AUC lost when the column is shuffled", None, 130 + 24 * len(top))
-    return figure.update_yaxes(autorange="reversed", tickvals=bars.y, ticktext=list(map(_label, top["column"])))
-
-
 def similarity(found: Diagnostics) -> go.Figure:
-    bars = [
-        go.Bar(x=rows["cosine"], y=list(map(_label, rows["field"])), name=stage, orientation="h")
-        for stage, rows in found.similarity.groupby("stage", sort=False)
-    ]
-    return _figure(bars, "mean cosine similarity within the field", None).update_yaxes(
-        autorange="reversed", type="category"
-    )
+    """Every stage has the same fields, in the same order."""
+    stages = dict(list(found.similarity.groupby("stage", sort=False)))
+    bars = [go.Bar(x=rows["cosine"], name=stage, orientation="h") for stage, rows in stages.items()]
+    return _with_rows(bars, list(map(_shortened, stages["before"]["field"])), "mean cosine similarity")
 
 
 def picture(found: Diagnostics, stage: str) -> go.Figure:
-    groups = found.picture[found.picture["stage"] == stage].groupby("field", sort=False)
-    dots = [go.Scatter(x=rows["x"], y=rows["y"], mode="markers", name=_label(str(name))) for name, rows in groups]
-    return _figure(dots, None, None).update_xaxes(showticklabels=False).update_yaxes(showticklabels=False)
+    fields = found.picture[found.picture["stage"] == stage].groupby("field", sort=False)
+    dots = [
+        go.Scatter(x=rows["x"], y=rows["y"], mode="markers", name=_wrapped(_shortened(str(name))))
+        for name, rows in fields
+    ]
+    figure = _figure(dots, None, None, HEIGHT + AXES_HEIGHT // 2)
+    return figure.update_xaxes(showticklabels=False).update_yaxes(showticklabels=False)
 
 
-def _figure(traces: list[Any], x_title: str | None, y_title: str | None, height: int = 380) -> go.Figure:
-    axis = {"gridcolor": "#e5e7eb", "zerolinecolor": "#e5e7eb", "automargin": True, "exponentformat": "none"}
+def _tradeoff(table: pd.DataFrame, cost: str, title: str, winner: int) -> go.Figure:
+    done = table[table["state"] == "complete"].sort_values([cost, "valid_auc"], ascending=[True, False])
+    front = done[done["valid_auc"] >= done["valid_auc"].cummax()]
+    line = _line(front[cost], front["valid_auc"], "best for the cost", shape="hv", color=GREY, width=1)
+    figure = _figure([line, *_points(done, cost, "valid_auc", winner)], title, AUC)
+    return figure.update_yaxes(range=_without_stragglers(done["valid_auc"]))
+
+
+def _figure(traces: Sequence[Any], x_title: str | None, y_title: str | None, height: int = HEIGHT) -> go.Figure:
+    axis = {"gridcolor": GRID, "zerolinecolor": GRID, "automargin": True, "exponentformat": "none"}
     layout = {
         "template": "none",
         "height": height,
         "colorway": PALETTE,
+        "paper_bgcolor": CLEAR,
+        "plot_bgcolor": CLEAR,
         "font": {"family": "system-ui, sans-serif", "size": 13},
         "margin": {"l": 10, "r": 20, "t": 30, "b": 10},
         "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
         "xaxis": axis | {"title": {"text": x_title, "standoff": 10}},
         "yaxis": axis | {"title": {"text": y_title, "standoff": 10}, "ticksuffix": " "},
     }
-    return go.Figure(traces, layout)
+    return go.Figure(list(traces), layout)
+
+
+def _with_rows(traces: Sequence[Any], labels: Sequence[str], x_title: str) -> go.Figure:
+    """The traces' y is a row's place, from the top. So two rows with one label stay apart, and none loses its label."""
+    wrapped = [_wrapped(label) for label in labels]
+    n_lines = max(label.count("<br>") + 1 for label in wrapped)
+    figure = _figure(traces, x_title, None, AXES_HEIGHT + len(labels) * (n_lines * LINE_HEIGHT + ROW_GAP))
+    places = list(range(len(labels)))
+    return figure.update_yaxes(tickvals=places, ticktext=wrapped, range=[len(labels) - 0.5, -0.5], zeroline=False)
 
 
 def _points(table: pd.DataFrame, x: str, y: str, winner: int) -> list[go.Scatter]:
@@ -143,10 +169,10 @@ def _points(table: pd.DataFrame, x: str, y: str, winner: int) -> list[go.Scatter
             y=rows[y],
             name=state,
             mode="markers",
-            marker={"color": COLOURS[state], "size": 13 if state == "winner" else 7, "opacity": 0.8},
+            marker={"color": colour, "size": 13 if state == "winner" else 7, "opacity": 0.8},
             hovertext=[f"trial {number}: {name}" for number, name in zip(rows["trial"], rows["operations"])],
         )
-        for state in ("pruned", "complete", "running", "winner")
+        for state, colour in STATE_COLOURS.items()
         if len(rows := table[states == state])
     ]
 
@@ -155,17 +181,37 @@ def _line(x: Any, y: Any, name: str, **style: Any) -> go.Scatter:
     return go.Scatter(x=x, y=y, name=name, mode="lines", line=style)
 
 
+def _crosses_at_ends(own: Sequence[Sequence[float]]) -> go.Scatter:
+    marker = {"symbol": "x-thin", "size": 7, "line": {"width": 1.5, "color": GREY}}
+    last_aucs = [curve[-1] for curve in own]
+    return go.Scatter(x=list(map(len, own)), y=last_aucs, mode="markers", marker=marker, name="pruned here")
+
+
 def _against_diagonal(line: go.Scatter, end: float, x_title: str, y_title: str) -> go.Figure:
-    diagonal = _line([0, end], [0, end], "", color=COLOURS["pruned"], dash="dot", width=1)
+    diagonal = _line([0, end], [0, end], "", color=GREY, dash="dot", width=1)
     return _figure([line, diagonal], x_title, y_title).update_layout(showlegend=False)
 
 
-def _top(aucs: pd.Series) -> list[float] | None:
-    """An axis range without the stragglers, which would squash the differences that matter."""
+def _state(trial: FrozenTrial, winner: int) -> str:
+    return "winner" if trial.number == winner else trial.state.name.lower()
+
+
+def _without_stragglers(aucs: pd.Series) -> list[float]:
+    """An axis range. The stragglers would squash the differences that matter."""
     high = aucs.max()
-    low = aucs[aucs >= high - 3 * (high - aucs.quantile(0.3))].min() if len(aucs) >= 10 else aucs.min()
-    return [low - 0.08 * (high - low), high + 0.08 * (high - low)] if high > low else None
+    if len(aucs) >= MIN_POINTS_TO_CROP:
+        aucs = aucs[high - aucs <= MAX_LAG * (high - aucs.quantile(USUAL_QUANTILE))]
+    padding = AXIS_PADDING * (high - aucs.min()) or LONE_PADDING
+    return [aucs.min() - padding, high + padding]
 
 
-def _label(name: str) -> str:
-    return escape(name if len(name) <= 36 else f"{name[:35]}…", quote=False)
+def _shortened(name: str) -> str:
+    """In the middle, as names that start alike mostly differ at the end."""
+    if len(name) <= MAX_NAME_CHARACTERS:
+        return name
+    half = MAX_NAME_CHARACTERS // 2
+    return f"{name[: half - 1]}…{name[-half:]}"
+
+
+def _wrapped(label: str) -> str:
+    return "<br>".join(escape(line, quote=False) for line in textwrap.wrap(label, LINE_CHARACTERS))

@@ -12,7 +12,7 @@ from autoctr.data.read.names import listed
 if TYPE_CHECKING:
     from autoctr.serving.frozen import FrozenConfig
 
-PARTS = {"train": "training", "valid": "validation", "test": "test"}
+ROLE_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 
 
 def describe_rows(inspection: Inspection) -> list[str]:
@@ -31,10 +31,12 @@ def describe_rows(inspection: Inspection) -> list[str]:
 
 
 def describe_split(schema: Schema, cut_roles: Sequence[str], periods: Mapping[str, tuple[str, str]] | None) -> str:
-    given = " and ".join(name for role, name in PARTS.items() if role != "train" and role not in cut_roles)
+    given = " and ".join(name for role, name in ROLE_NAMES.items() if role != "train" and role not in cut_roles)
     as_given = f" The {given} rows are used as given." if given else ""
     if schema.time:
-        dates = "; ".join(f"{PARTS[role]} from {first} to {last}" for role, (first, last) in (periods or {}).items())
+        dates = "; ".join(
+            f"{ROLE_NAMES[role]} from {first} to {last}" for role, (first, last) in (periods or {}).items()
+        )
         return f"Split by time, by {schema.time!r}{': ' if dates else ''}{dates}.{as_given}"
     if not cut_roles:
         return as_given.strip()

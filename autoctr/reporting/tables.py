@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from optuna.trial import FrozenTrial
+from scipy import special
 
 from autoctr.errors import Damaged, UserError
 from autoctr.outputs import writing
@@ -18,7 +19,7 @@ from autoctr.text import as_cells
 
 SHOWN = ("operations", "origin", "logloss", "parameters", "latency_ms", "seconds", "reason")
 COLUMNS = ("trial", "state", "valid_auc", *SHOWN, "checks", "finished_at")
-STUDENT_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23)  # two-sided 95%, by degrees of freedom
+UPPER_END = 0.975  # of a 95% interval
 
 
 def of_trials(known: Sequence[FrozenTrial]) -> pd.DataFrame:
@@ -41,17 +42,26 @@ def of_trials(known: Sequence[FrozenTrial]) -> pd.DataFrame:
 def of_ablation(results: Results) -> pd.DataFrame:
     """The whole winner, then the removals, costliest first. The margin covers the seeds, not the choice of rows."""
     rows = []
-    if results.folder.ablation.exists() and results.finalists:
-        try:
-            ablation = Ablation.read(results.folder.ablation)
-        except UserError as error:
-            raise Damaged(results.folder.ablation, error, "Delete it, or run `autoctr ablate` again.") from None
-        runs = {"nothing": ablation.whole} | dict(sorted(ablation.without.items(), key=lambda item: sum(item[1])))
-        for name, aucs in runs.items() if ablation.trial == results.winner.number else ():
+    if ablation := _read_ablation(results):
+        removals = sorted(ablation.without.items(), key=lambda removal: sum(removal[1]))
+        for name, aucs in [("nothing", ablation.whole), *removals]:
+            n_seeds = len(aucs)
             changes = np.subtract(aucs, ablation.whole)
-            margin = STUDENT_T[min(len(aucs) - 2, len(STUDENT_T) - 1)] * changes.std(ddof=1) / math.sqrt(len(aucs))
-            rows.append((name, np.mean(aucs), changes.mean(), margin, len(aucs)))
+            margin = special.stdtrit(n_seeds - 1, UPPER_END) * changes.std(ddof=1) / math.sqrt(n_seeds)  # Student's t
+            rows.append((name, np.mean(aucs), changes.mean(), margin, n_seeds))
     return pd.DataFrame(rows, columns=["removed", "auc", "change", "margin", "seeds"])
+
+
+def _read_ablation(results: Results) -> Ablation | None:
+    """None if there is none for the present winner."""
+    file = results.folder.ablation
+    if not file.exists() or not results.finalists:
+        return None
+    try:
+        ablation = Ablation.read(file)
+    except UserError as error:
+        raise Damaged(file, error, "Delete it, or run `autoctr ablate` again.") from None
+    return ablation if ablation.trial == results.winner.number else None
 
 
 def write_csv(table: pd.DataFrame, output: Path) -> None:

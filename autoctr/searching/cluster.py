@@ -38,6 +38,7 @@ PRIVATE = {
     "RAY_enable_worker_prestart": "0",  # Tune can't use those, as it gives its workers variables of their own
     "RAY_prestart_worker_first_driver": "0",
 }
+OBJECT_STORE_BYTES = 256 << 20  # little is needed, as the data is mapped from disk and large weights spill
 MAX_FOLDER_BYTES = 33  # a socket's path has up to 103, and Ray adds 70
 # Tune would hand these to every worker, also on a shared cluster.
 CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
@@ -48,6 +49,7 @@ def configure(address: str | None, device: str = "auto") -> None:
     if "ray" in sys.modules and os.environ.get("RAY_AIR_NEW_OUTPUT") != "0":
         raise RuntimeError("Ray was imported before its safe settings were in place.")
     os.environ.update(QUIET if address else QUIET | PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)})
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # after each of SciPy's small fits, a second thread would spin on a core
     for name in CREDENTIALS:
         os.environ.pop(name, None)
     if device == "cpu":  # for this process too, which scores the winner
@@ -81,7 +83,7 @@ def connected(address: str | None) -> Iterator[Path]:
                     "local",
                     num_cpus=n_cores(),
                     include_dashboard=False,
-                    object_store_memory=256 << 20,  # data is mapped from disk; large weights spill
+                    object_store_memory=OBJECT_STORE_BYTES,
                     _temp_dir=str(short_name / "r"),  # Ray opens its own folder to everyone
                     **quiet,
                 )

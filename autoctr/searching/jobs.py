@@ -10,11 +10,13 @@ import numpy as np
 import ray
 
 from autoctr.data.cross_validation import N_FOLDS
-from autoctr.metrics import MAX_COMPARED_ROWS, Evaluator
+from autoctr.metrics import Evaluator
 from autoctr.serving.frozen import Member
+from autoctr.training.calibration import calibrated
 from autoctr.training.feed import DeviceData
 from autoctr.training.refit_check import falls_short
 from autoctr.training.trainer import Trainer
+from autoctr.training.validation import MAX_COMPARED_ROWS, compared_evaluator
 
 REPORT_SECONDS = 2  # Tune can stop a worker only between reports, so this is how long Ctrl-C takes
 CHECKPOINT_SECONDS = 120
@@ -125,7 +127,7 @@ class TrialJob(Job):
 
     def _result(self, trainer: Trainer) -> TrialResult:
         dataset, trained = trainer.feed.data.dataset, trainer.result()
-        evaluator = Evaluator.of(dataset.arrays, dataset.rows("valid")[:MAX_COMPARED_ROWS])
+        evaluator = compared_evaluator(dataset)
         compared = trained.logits[:MAX_COMPARED_ROWS]
         auc = evaluator.auc(compared)
         return TrialResult(
@@ -158,8 +160,8 @@ class FoldsJob(Job):
             yield from _to_the_end(trainer)
             trained, dataset = trainer.result(), data.dataset
             # The folds stop at different checks, and only calibrated logits can be ranked together.
-            calibration = Evaluator.of(dataset.arrays, dataset.rows("valid")).calibrate(trained.logits)
-            logits[worker_data.folds_of_rows == index] = calibration(trained.logits).numpy()
+            evaluator = Evaluator.of(dataset.arrays, dataset.rows("valid"))
+            logits[worker_data.folds_of_rows == index] = calibrated(evaluator, trained.logits).numpy()
             n_epochs += trained.n_steps * trainer.batch_size / dataset.sizes["train"] / N_FOLDS
         yield JobUpdate(result=FoldsResult(logits, n_epochs))
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from autoctr.data.encode.catalog import Catalog
 from autoctr.errors import Damaged
-from autoctr.metrics import MAX_COMPARED_ROWS, Evaluator
+from autoctr.metrics import Evaluator
 from autoctr.searching.folds_stage import MIN_COMPARED, contenders
 from autoctr.searching.limits import Limits
 from autoctr.searching.screening import CLEAR_LEAD
@@ -25,6 +25,7 @@ from autoctr.study.final import FoldScores
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import Standing, family_by_family
 from autoctr.training.cost import count_parameters
+from autoctr.training.validation import compared_rows
 
 MAX_NETWORKS = 8
 TRIALS_PER_NETWORK = 4  # under a limit on trials
@@ -148,7 +149,7 @@ class LineupChooser:
 
     def _on_validation_rows(self, known: Sequence[FrozenTrial]) -> Candidates:
         dataset = self._encoded_log.dataset()
-        rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
+        rows = compared_rows(dataset)
         logits = self._with_logits(known)
         stacked = torch.stack([own[: len(rows)] for own in logits.values()])
         return Candidates(

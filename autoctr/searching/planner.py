@@ -27,6 +27,7 @@ MAX_REFIT_SHARE = 0.25  # of a time budget
 MAX_OVERRUN_SHARE = 0.05  # so that the winner loses no network to a rough estimate of their time
 CLOSING_SECONDS_PER_COLUMN = 0.015  # what a column adds to scoring the winner and writing the report
 MAX_CLOSING_SHARE = 0.1
+LAST_START_SHARE = 0.1  # with this much of the budget left, a trial starts however long the others took
 GRACE_SECONDS = 120  # past the deadline, for the running jobs to end
 COST_ERROR = 2  # an estimated cost may be too low by this factor
 SHOW_SECONDS, SAVE_SECONDS = 0.5, 3
@@ -100,7 +101,8 @@ class SearchPlanner:
         if job := self._start(self._agenda.next_required(standing), standing, seconds_left):
             return job
         is_tuned = self._budget.is_timed and has_levelled_off(standing)  # else the folds wait for the last trial
-        follow_up = self._agenda.next_follow_up(standing) if is_tuned or len(standing.trials) % 2 else None
+        is_turn_of_pairs = is_tuned or len(standing.trials) % 2 == 1
+        follow_up = self._agenda.next_follow_up(standing) if is_turn_of_pairs else None
         if job := self._start(follow_up, standing, seconds_left):
             return job
         if is_tuned and (comparison := self._folds.next_job(standing, seconds_left)):
@@ -123,7 +125,7 @@ class SearchPlanner:
         durations = [trial.user_attrs["seconds"] for trial in standing.trials if "seconds" in trial.user_attrs]
         if not durations:
             return seconds_left > 0 or not self._trials.running
-        return seconds_left > min(statistics.median(durations) / 2, self._budget.seconds / 10)
+        return seconds_left > min(statistics.median(durations) / 2, LAST_START_SHARE * self._budget.seconds)
 
     def _on_trial_finished(self, number: int) -> None:
         trial = self._trial_log[number]

@@ -24,6 +24,8 @@ from autoctr.training.encoded_log import EncodedLog
 
 USABLE_MEMORY_SHARE = 0.7  # the rest is for the driver, the mapped data and other programs
 RESOURCE_STEPS = 10_000  # Ray counts a core or a GPU in so many
+RECOUNT_SECONDS = 2  # between two looks at a cluster's nodes
+ANSWER_SECONDS = 60  # for a node to start a process
 NO_NODE_SECONDS = 600  # how long a search waits for a lost node to come back
 
 logger = logging.getLogger(__name__)
@@ -55,14 +57,15 @@ class Pool:
         if gpu := survey.fullest(interrupted):
             n_per_gpu = math.ceil(n_workers / survey.count) if n_workers else None
             self.share = shares.of_gpu(gpu, n_cores / survey.count, cost, dataset.n_bytes, n_per_gpu)
-            self._hardware = f"{survey.count} GPU{'s' * (survey.count > 1)} ({gpu.name})"
+            self._hardware = f"{survey.count} {'GPU' if survey.count == 1 else 'GPUs'} ({gpu.name})"
         elif is_remote:
             self.share = Share(n_cores=1, design_bytes=totals.get("memory", math.inf) / n_cores)
         else:
             memory = min(psutil.virtual_memory().total * USABLE_MEMORY_SHARE, totals.get("memory", math.inf))
-            self._limit = n = n_workers or min(shares.n_cpu_workers(cost, n_cores, memory), n_jobs or n_cores)
-            self.share = Share(n_cores=n_cores // n or n_cores / n, design_bytes=memory / n)
-            self.n_threads = typical.recipe.useful_threads(dataset.sizes["train"], n_cores // n)
+            self._limit = n_workers or min(shares.n_cpu_workers(cost, n_cores, memory), n_jobs or n_cores)
+            whole_cores = n_cores // self._limit
+            self.share = Share(n_cores=whole_cores or n_cores / self._limit, design_bytes=memory / self._limit)
+            self.n_threads = typical.recipe.useful_threads(dataset.sizes["train"], whole_cores)
 
         setup = WorkerSetup(
             encoded_log.folder.resolve(), encoded_log.provenance, operations.added(), self.share, self.n_threads
@@ -81,7 +84,7 @@ class Pool:
 
     def capacity(self) -> int:
         """How many trials fit right now. Nodes may come and go."""
-        if time.monotonic() > self._counted_at + 2 and (self._is_remote or not self._capacity):
+        if time.monotonic() > self._counted_at + RECOUNT_SECONDS and (self._is_remote or not self._capacity):
             nodes = [node["Resources"] for node in (self._check_nodes() if self._is_remote else ray.nodes())]
             fits = sum(int(min(node.get(name, 0) / need for name, need in self.resources.items())) for node in nodes)
             self._capacity, self._counted_at = min(fits, self._limit or fits), time.monotonic()
@@ -96,7 +99,7 @@ class Pool:
 
     def describe(self) -> str:
         n = self.capacity()
-        return f"{n} trial{'s' * (n != 1)} at a time on {self._hardware}"
+        return f"{n} {'trial' if n == 1 else 'trials'} at a time on {self._hardware}"
 
     def _check_nodes(self, wait: bool = False) -> list[dict[str, Any]]:
         """The live nodes. Each is asked once whether it has this version of autoctr."""
@@ -114,7 +117,7 @@ class Pool:
                 there: Any = NodeAffinitySchedulingStrategy(key, soft=False)
                 self._checks[key] = ray.remote(num_cpus=0, scheduling_strategy=there)(installed).remote()
             try:
-                found = ray.get(self._checks[key], timeout=60 if wait else 0)
+                found = ray.get(self._checks[key], timeout=ANSWER_SECONDS if wait else 0)
             except ray.exceptions.RayError:
                 continue  # not answered yet, or gone
             if found != version("autoctr"):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from autoctr import checksums
+from autoctr import checksums, logs
 from autoctr.data.columns.schema import Overrides
 from autoctr.data.dataset import Provenance, read_with_provenance
 from autoctr.data.inspection import Inspection
@@ -57,11 +57,21 @@ def _as_in_version_1(space: Space, manifest: Manifest) -> Space:
 
 def _create(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> Space:
     """Until the manifest is written the folder is not a study, and holds only drafts. So `data/` comes after it."""
-    log, provenance = read_with_provenance(request.data, on_event)
-    log.refuse_leaks()
-    on_event(Inspection.of(log))
-    space = space.for_reading(log.schema)
-    manifest = Manifest(
+    with logs.collected("autoctr.data") as warnings:
+        log, provenance = read_with_provenance(request.data, on_event)
+        log.refuse_leaks()
+        on_event(Inspection.of(log))
+        space = space.for_reading(log.schema)
+        with replacing(folder.data) as draft:
+            _encode(log, draft, request, space, on_event)
+            _manifest(request, log, provenance, space, warnings).write(folder.path / MANIFEST)
+    return space
+
+
+def _manifest(
+    request: SearchRequest, log: ClickLog, provenance: Provenance, space: Space, warnings: list[str]
+) -> Manifest:
+    return Manifest(
         name=_name(request),
         id=secrets.token_hex(4),
         reading=log.schema,
@@ -70,11 +80,8 @@ def _create(folder: StudyFolder, request: SearchRequest, space: Space, on_event:
         space=space.leaves,
         max_params=request.max_params,
         max_latency=request.max_latency,
+        warnings=tuple(warnings),
     )
-    with replacing(folder.data) as draft:
-        _encode(log, draft, request, space, on_event)
-        manifest.write(folder.path / MANIFEST)
-    return space
 
 
 def _resume(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:

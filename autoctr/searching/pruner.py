@@ -20,9 +20,28 @@ class ClimbAwarePruner(optuna.pruners.BasePruner):
         curve = trials.curve(trial)
         if len(curve) not in RUNGS or not self._median.prune(study, trial):
             return False
-        finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
-        leaders = sorted(finished, key=trials.best_auc)[-N_LEADERS:]
+        leaders = _leaders(study)
         if any(max(curve) >= max(trials.curve(leader)[: len(curve)]) for leader in leaders):
             return False
-        climb = max(curve[-1] - curve[len(curve) // 2 - 1], 0)
-        return curve[-1] + OPTIMISM * climb < trials.best_auc(leaders[0])
+        return _hoped_for(curve) < trials.best_auc(leaders[-1])
+
+
+def reason(study: optuna.Study, trial: FrozenTrial) -> str:
+    """For a trial that is being pruned."""
+    curve = trials.curve(trial)
+    last_leader = _leaders(study)[-1]
+    return (
+        f"at check {len(curve)} its AUC was {curve[-1]:.4f}, behind most trials. At its pace it could hope for "
+        f"{_hoped_for(curve):.4f}, and the best {N_LEADERS} have {trials.best_auc(last_leader):.4f} or more"
+    )
+
+
+def _leaders(study: optuna.Study) -> list[FrozenTrial]:
+    """Best first."""
+    finished = study.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
+    return sorted(finished, key=trials.best_auc)[::-1][:N_LEADERS]
+
+
+def _hoped_for(curve: list[float]) -> float:
+    halfway = curve[len(curve) // 2 - 1]
+    return curve[-1] + OPTIMISM * max(curve[-1] - halfway, 0)

@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from autoctr.errors import UserError
 
 if TYPE_CHECKING:
+    from autoctr.data.inspection import Inspection
     from autoctr.data.log import DataRequest
 
 DEVICES = ("auto", "cpu", "cuda")
@@ -51,5 +52,5 @@ class Notice(str):
     """A line that stays on the screen. A plain string is a status, which the next one replaces."""
 
 
-Event = Any  # a string, a `Progress`, or the `Inspection` of the data
-OnEvent = Callable[[Event], None]
+type Event = str | Notice | Progress | Inspection
+type OnEvent = Callable[[Event], None]

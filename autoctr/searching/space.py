@@ -24,6 +24,9 @@ STAGES = (*OPTIONAL_STAGES, "fusion")
 SETTING_DIGITS = 4  # no trial could tell more apart
 SCREENED_SETTINGS = ("kind", "gate", "depth", "recombination_depth")  # pairs try their other values too
 MAX_KEYS = 1000
+MAX_KEY_STEPS = 5  # one more than in architecture.operations.cin.depth, which ends a YAML alias's loop
+# Within a part, these are chosen first, as they decide which of the others matter.
+ASKING_RANKS = {"enabled": 0, "depth": 1, "kind": 2, "counts": 2, "label_statistics": 2, "numeric": 2}
 
 Values = dict[str, Any]  # by dotted key
 Choose = Callable[[str, BaseDistribution], Any]
@@ -75,9 +78,15 @@ class Space:
 
     def without(self, parts: Iterable[str], choose: Choose) -> Choose:
         """Chooses to leave these parts out, and otherwise as `choose` does."""
-        off = {f"{_prefix(part)}.{name}": value for part in parts for name, value in (("enabled", False), ("depth", 0))}
+        off: Values = {}
+        for part in parts:
+            off |= {f"{_prefix(part)}.enabled": False, f"{_prefix(part)}.depth": 0}
         choose_off = self.nearest(off)
-        return lambda key, distribution: (choose_off if key in off else choose)(key, distribution)
+
+        def choose_without(key: str, distribution: BaseDistribution) -> Any:
+            return choose_off(key, distribution) if key in off else choose(key, distribution)
+
+        return choose_without
 
     def parts_for(self, baseline: Values) -> list[str]:
         """The parts to try on one of the baselines: those that it names, or else all."""
@@ -181,7 +190,7 @@ def parameter_name(key: str) -> str:
 def flatten(content: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Dotted keys. `cin: false` is short for `cin: {enabled: false}`."""
     is_group = isinstance(content, dict) and not {"low", "high"} & set(content)
-    if is_group and prefix.count(".") < 4:
+    if is_group and len(prefix.split(".")) < MAX_KEY_STEPS:
         for key, value in content.items():
             yield from flatten(value, f"{prefix}.{key}" if prefix else str(key))
     elif OPTIONAL_PART.fullmatch(prefix):
@@ -235,7 +244,10 @@ def _readable(value: Any, distribution: BaseDistribution) -> Any:
 
 
 def _extremes(leaf: Any) -> list[Any]:
-    return [leaf["low"], leaf["high"]] if isinstance(leaf, dict) else leaf if isinstance(leaf, list) else [leaf]
+    """A range's ends, a list's choices, or a fixed value."""
+    if isinstance(leaf, dict):
+        return [leaf["low"], leaf["high"]]
+    return leaf if isinstance(leaf, list) else [leaf]
 
 
 def _parsed(key: str, value: Any) -> Any:
@@ -251,9 +263,9 @@ def _parsed(key: str, value: Any) -> Any:
     return dict(flatten(Design.parse(_nested({key: value})).model_dump()))[key]
 
 
-def _asking_order(key: str) -> tuple[str, int]:
+def _asking_order(key: str) -> tuple[str, float]:
     part, _, name = key.rpartition(".")
-    return part, {"enabled": 0, "depth": 1, "kind": 2, "counts": 2, "label_statistics": 2, "numeric": 2}.get(name, 3)
+    return part, ASKING_RANKS.get(name, math.inf)
 
 
 def _matters(key: str, earlier: dict[str, Any]) -> bool:

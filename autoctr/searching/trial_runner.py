@@ -10,10 +10,10 @@ from optuna.trial import TrialState
 
 from autoctr.errors import UserError
 from autoctr.files import remove, write_whole
+from autoctr.searching import pruner
 from autoctr.searching.budget import Budget
 from autoctr.searching.jobs import Failure, JobUpdate, TrialJob, TrialResult
 from autoctr.searching.limits import Assessor
-from autoctr.searching.pruner import RUNGS
 from autoctr.searching.sampler import LeaderSampler
 from autoctr.searching.screening import Proposal
 from autoctr.searching.space import parameter_name
@@ -24,7 +24,8 @@ from autoctr.study.trials import Record
 
 MAX_ATTEMPTS = 5  # without a new checkpoint
 LOST_WORKER_PENALTY = 2  # further attempts, so that a design which kills its worker gets only one more
-MAX_FAILURES_IN_A_ROW = 5  # and twice as many once a trial has completed
+MAX_FAILURES_IN_A_ROW = 5
+MAX_FAILURES_WITH_WINNER = 10  # a completed trial shows that the set-up works
 MIN_SECONDS_TO_SAVE = 2  # a shorter trial is written only when it ends
 CUT_REASONS = {
     "deadline": "the time budget ran out",
@@ -93,7 +94,9 @@ class TrialRunner:
         elif isinstance(update.result, TrialResult):
             self._complete(number, update.result)
         elif len(update.curve) >= n_known and self._may_be_pruned(number) and self._live[number].should_prune():
-            self._finish(number, TrialState.PRUNED, reason="behind the other trials, and not climbing fast enough")
+            self._finish(
+                number, TrialState.PRUNED, reason=pruner.reason(self._trial_log.study, self._trial_log[number])
+            )
         elif self._seconds[number] > MIN_SECONDS_TO_SAVE:
             self._trial_log.save(number)
         return number not in self._live
@@ -135,7 +138,7 @@ class TrialRunner:
         return TrialJob(
             number,
             record["member"],
-            pauses=RUNGS if self._may_be_pruned(number) else (),
+            pauses=pruner.RUNGS if self._may_be_pruned(number) else (),
             max_seconds=max_seconds,
             send_weights_above=finalists[-1].values[0] if len(finalists) == N_FINALISTS else -math.inf,
             checkpoint=None if checkpoint is None else ray.put(checkpoint),
@@ -184,12 +187,16 @@ class TrialRunner:
         self._trial_log.tell(number, state, auc)
         self._drop_checkpoints(number)
         self._on_finished(number)
-        self._n_failures = self._n_failures + 1 if state == TrialState.FAIL else 0
-        if self._n_failures >= MAX_FAILURES_IN_A_ROW * (2 if self._n_failures and self._has_completed_any() else 1):
-            raise UserError(f"Stopped, as {self._n_failures} trials in a row failed. The last: {reason}")
+        if state == TrialState.FAIL:
+            self._count_failure(reason)
+        else:
+            self._n_failures = 0
 
-    def _has_completed_any(self) -> bool:
-        return any(trial.state == TrialState.COMPLETE for trial in self._trial_log.trials)
+    def _count_failure(self, reason: str | None) -> None:
+        self._n_failures += 1
+        has_winner = any(trial.state == TrialState.COMPLETE for trial in self._trial_log.trials)
+        if self._n_failures >= (MAX_FAILURES_WITH_WINNER if has_winner else MAX_FAILURES_IN_A_ROW):
+            raise UserError(f"Stopped, as {self._n_failures} trials in a row failed. The last: {reason}")
 
     def _drop_checkpoints(self, number: int) -> None:
         """A trial that the deadline cut short keeps its checkpoint, for the trial that will finish it."""

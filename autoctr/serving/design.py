@@ -11,8 +11,11 @@ from autoctr.data.encode.fields import Encoding
 from autoctr.files import bundled
 from autoctr.model.architecture import Architecture
 
-MAX_ROWS_PER_CHECK = 1_000_000
-MIN_STEPS_PER_CHECK = 12
+CHECKS_PER_EPOCH = 2
+MAX_ROWS_PER_CHECK = 1_000_000  # so that the pruner hears early of a trial on a large log
+MIN_STEPS_PER_CHECK = 12  # or the checks would take longer than the training
+BATCH_PER_ROOT_OF_ROWS = 2.5  # the default batch size is the power of two nearest to this times √rows
+MAX_DEFAULT_BATCH = 4096
 ROWS_PER_THREAD = 512
 
 
@@ -31,7 +34,7 @@ class Recipe(Config):
     patience: int = Field(4, ge=1)  # checks without progress
 
     def rows_per_batch(self, n_rows: int) -> int:
-        usual = min(2 ** round(math.log2(2.5 * math.sqrt(n_rows))), 4096)
+        usual = min(2 ** round(math.log2(BATCH_PER_ROOT_OF_ROWS * math.sqrt(n_rows))), MAX_DEFAULT_BATCH)
         return min(self.batch_size or max(round(usual * self.batch_scale), 2), n_rows)
 
     def useful_threads(self, n_rows: int, available: int) -> int:
@@ -40,7 +43,8 @@ class Recipe(Config):
 
     def steps_per_check(self, n_rows: int) -> int:
         """A check is a score on the validation rows: twice an epoch, or more often on large data."""
-        return max(round(min(n_rows / 2, MAX_ROWS_PER_CHECK) / self.rows_per_batch(n_rows)), MIN_STEPS_PER_CHECK)
+        rows_per_check = min(n_rows / CHECKS_PER_EPOCH, MAX_ROWS_PER_CHECK)
+        return max(round(rows_per_check / self.rows_per_batch(n_rows)), MIN_STEPS_PER_CHECK)
 
 
 class Design(Config):

@@ -80,8 +80,7 @@ class FrozenConfig(Config):
             role: {name: rounded(figure) for name, figure in scores.items()}
             for role, scores in content["scores"].items()
         }
-        n_networks = "One network" if len(self.networks) == 1 else f"A blend of {len(self.networks)} networks"
-        return f"# {n_networks}: {self.summary()}\n{compact_yaml(content)}"
+        return f"# {self._count_of_networks}: {self.summary()}\n{compact_yaml(content)}"
 
     @property
     def is_refit(self) -> bool:
@@ -92,13 +91,20 @@ class FrozenConfig(Config):
         """Then its test scores are from before it did."""
         return self.covers is not None and "test" in self.data.cut_roles
 
+    @property
+    def parts(self) -> list[str]:
+        """The optional ones that any of its networks has."""
+        return list(dict.fromkeys(part for member in self.networks for part in member.architecture.parts))
+
+    @property
+    def _count_of_networks(self) -> str:
+        return "One network" if len(self.networks) == 1 else f"A blend of {len(self.networks)} networks"
+
     def summary(self) -> str:
-        """The parts that any of its networks has."""
-        parts = dict.fromkeys(part for member in self.networks for part in member.architecture.parts)
-        return " + ".join(["dnn", *parts])
+        return " + ".join(["dnn", *self.parts])
 
     def describe_networks(self) -> str:
-        text = "One network" if len(self.networks) == 1 else f"A blend of {len(self.networks)} networks"
+        text = self._count_of_networks
         numbers = dict.fromkeys(str(member.trial) for member in self.networks if member.trial is not None)
         if numbers:
             text += f" from trial{'s' if len(numbers) > 1 else ''} {', '.join(numbers)}"

@@ -54,7 +54,12 @@ class ScoringModel:
         devices.one_thread_after_fork()
 
     def predict(self, rows: Rows, *, time_format: str | None = None) -> np.ndarray:
-        """The probability of a positive label for each row, in order."""
+        """The probability of a positive label for each row, in order.
+
+        Args:
+            rows: A path or a glob, a DataFrame, an Arrow table, a dict of columns or a list of dicts.
+            time_format: How the rows spell ambiguous dates, such as "%d/%m/%Y".
+        """
         if not self.config.reading.headerless and (few := request.read(rows, self._encoder.column_names)):
             return self._predict_request(few, time_format)
         parts = [logits.sigmoid().numpy() for logits, *_ in self._scored(Pass(open_source(rows), time_format))]
@@ -69,7 +74,15 @@ class ScoringModel:
         *,
         time_format: str | None = None,
     ) -> int:
-        """Stream the scores, with the `carry` columns before them, into a CSV or Parquet file. Returns the count."""
+        """Stream the probabilities into a file, and return their number.
+
+        Args:
+            rows: As for `predict`.
+            output: A .csv, .csv.gz or .parquet file.
+            carry: Columns to copy, before the scores.
+            on_progress: Is called with a line of text now and then.
+            time_format: How the rows spell ambiguous dates, such as "%d/%m/%Y".
+        """
         run = Pass(open_source(rows), time_format, carry)
         parts = ((logits.sigmoid().numpy(), cells) for logits, _, cells in self._scored(run, on_progress))
         return scores_file.write(Path(output).expanduser(), parts, run.source)
@@ -85,8 +98,14 @@ class ScoringModel:
     ) -> Evaluation:
         """Score labelled rows. For a folder of train, valid and test files, that is the test file.
 
-        `by` names a column whose values are segments, and `against` one with another model's scores. A model with a
-        refresh period replays the rows: each one's history has those from before its period.
+        A model with a refresh period replays the rows: each one's history has those from before its period.
+
+        Args:
+            rows: As for `predict`, with the label.
+            on_progress: Is called with a line of text now and then.
+            by: A column whose values are segments, each to be scored by itself.
+            against: A column with another model's scores, to compare with.
+            time_format: How the rows spell ambiguous dates, such as "%d/%m/%Y".
         """
         source = open_source(rows)
         source = source.parts_by_role().get("test", source)

@@ -1,8 +1,9 @@
 """The file that `predict` writes."""
 
 from collections.abc import Iterable
-from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,38 +11,61 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from autoctr.data.read.column import LIST_SEPARATOR, Column, plain_floats
+from autoctr.data.read.column import LIST_SEPARATOR, TEXT, Column, plain_floats
 from autoctr.data.read.source import Files, Source
 from autoctr.errors import UserError
 from autoctr.outputs import writing
 from autoctr.text import as_cells
 
+SCORE = "score"
+PROBE_ROWS = 1000
 MARK = {b"autoctr": b"scores"}  # in a Parquet file's metadata
 
 
+class _Part(NamedTuple):
+    scores: np.ndarray
+    carried: dict[str, pa.Array]
+
+
 def write(output: Path, parts: Iterable[tuple[np.ndarray, dict[str, pa.Array]]], source: Source) -> int:
+    """Each part has some rows' scores, and their carried columns. Returns the number of rows."""
     inputs = [file.path for file in source.files] if isinstance(source, Files) else []
     if output.exists() and any(map(output.samefile, inputs)):
         raise UserError(f"{output} is the data itself. Choose another file with -o.")
-    is_parquet, n_rows, writer = output.suffix == ".parquet", 0, None
-    with writing(output, "a file of scores", _holds_scores) as draft, ExitStack() as open_files:
-        for scores, carried in parts:
-            if "score" in carried:
-                raise UserError("A carried column can't be called 'score'. Rename it.")
-            columns = {name: _plain(cells) if is_parquet else _texts(name, cells) for name, cells in carried.items()}
-            header = [*(columns if is_parquet else as_cells(pa.array(list(columns), pa.string())).to_pylist()), "score"]
-            table = pa.table([*columns.values(), scores], names=header)
-            if writer is None and is_parquet:
-                schema = table.schema.with_metadata(MARK)
-                writer = open_files.enter_context(pyarrow.parquet.ParquetWriter(draft, schema))
-            elif writer is None:
-                stream = open_files.enter_context(pa.output_stream(draft))
-                options = pyarrow.csv.WriteOptions(quoting_header="needed" if carried else "none")
-                writer = open_files.enter_context(pyarrow.csv.CSVWriter(stream, table.schema, write_options=options))
-            writer.write_table(_as_before(table, schema) if is_parquet else table)
-            n_rows += len(scores)
-        if writer is None:
+    write_parts = _write_parquet if output.suffix == ".parquet" else _write_csv
+    with writing(output, "a file of scores", _holds_scores) as draft:
+        remaining = map(_Part._make, parts)
+        first = next(remaining, None)
+        if first is None:
             raise UserError("There are no rows to score.")
+        if SCORE in first.carried:
+            raise UserError(f"A carried column can't be called {SCORE!r}. Rename it.")
+        return write_parts(draft, first, remaining)
+
+
+def _write_parquet(file: Path, first: _Part, others: Iterable[_Part]) -> int:
+    def table(part: _Part) -> pa.Table:
+        return pa.table([*map(_plain, part.carried.values()), part.scores], names=[*part.carried, SCORE])
+
+    schema = table(first).schema.with_metadata(MARK)
+    n_rows = 0
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for part in chain([first], others):
+            writer.write_table(_as_before(table(part), schema))
+            n_rows += len(part.scores)
+    return n_rows
+
+
+def _write_csv(file: Path, first: _Part, others: Iterable[_Part]) -> int:
+    header = as_cells(pa.array(list(first.carried), pa.string())).to_pylist()
+    schema = pa.schema([*((name, TEXT) for name in header), (SCORE, pa.float64())])
+    options = pyarrow.csv.WriteOptions(quoting_header="needed" if first.carried else "none")
+    n_rows = 0
+    with pa.output_stream(file) as stream, pyarrow.csv.CSVWriter(stream, schema, write_options=options) as writer:
+        for part in chain([first], others):
+            texts = [_texts(name, cells) for name, cells in part.carried.items()]
+            writer.write_table(pa.table([*texts, part.scores], schema=schema))
+            n_rows += len(part.scores)
     return n_rows
 
 
@@ -50,7 +74,7 @@ def _holds_scores(path: Path) -> bool:
     try:
         if path.suffix == ".parquet":
             file = pyarrow.parquet.ParquetFile(path)
-            first_rows = next(file.iter_batches(1000))
+            first_rows = next(file.iter_batches(PROBE_ROWS))
             is_marked = MARK.items() <= (file.schema_arrow.metadata or {}).items()
             are_carried = is_marked or all(map(pa.types.is_large_string, first_rows.schema.types[:-1]))
         else:
@@ -62,7 +86,7 @@ def _holds_scores(path: Path) -> bool:
         scores = first_rows.columns[-1].cast(pa.float64()).to_numpy(zero_copy_only=False)
     except (pa.ArrowException, OSError, StopIteration):
         return False
-    return are_carried and first_rows.column_names[-1] == "score" and bool(((scores >= 0) & (scores <= 1)).all())
+    return are_carried and first_rows.column_names[-1] == SCORE and bool(((scores >= 0) & (scores <= 1)).all())
 
 
 def _texts(name: str, cells: pa.Array) -> pa.Array:

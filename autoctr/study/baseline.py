@@ -2,10 +2,11 @@
 
 from autoctr.config import FORMAT_VERSION, Config
 from autoctr.errors import UserError
-from autoctr.metrics import Evaluator, Scores
+from autoctr.metrics import Evaluator, PairableAuc, Scores
 from autoctr.study.folder import StudyFolder
 from autoctr.training.encoded_log import EncodedLog
 from autoctr.training.linear import LinearFitter
+from autoctr.training.validation import compared_evaluator
 
 
 class Baseline(Config):
@@ -13,6 +14,7 @@ class Baseline(Config):
     strength: float
     rows: int  # that the tested fit has seen
     scores: dict[str, Scores]  # for `valid` and `test`
+    compared: PairableAuc  # on the rows on which trials are compared
 
 
 def read(folder: StudyFolder) -> Baseline | None:
@@ -27,10 +29,12 @@ def measure(encoded_log: EncodedLog) -> Baseline:
     dataset = encoded_log.dataset()
     fitter = LinearFitter(dataset)
     strength, fit = fitter.best_strength()
-    valid = Evaluator.of(dataset.arrays, dataset.rows("valid")).scores(fitter.logits(fit, "valid"))
+    valid_logits = fitter.logits(fit, "valid")
+    valid = Evaluator.of(dataset.arrays, dataset.rows("valid")).scores(valid_logits)
+    compared = compared_evaluator(dataset).pairable_auc(valid_logits)
     if encoded_log.has_refit_rows:
         dataset = encoded_log.dataset(refit=True)
         fitter = LinearFitter(dataset)
         fit = fitter.fit(strength)
     test = Evaluator.of(dataset.arrays, dataset.rows("test")).scores(fitter.logits(fit, "test"))
-    return Baseline(strength=strength, rows=fit.n_rows, scores={"valid": valid, "test": test})
+    return Baseline(strength=strength, rows=fit.n_rows, scores={"valid": valid, "test": test}, compared=compared)

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 from optuna.trial import FrozenTrial, TrialState
@@ -21,6 +21,28 @@ from autoctr.study import trials
 Verdict = Literal["helps", "hurts", "no difference", "untested"]
 
 ERROR_RATE = 0.05  # of a part's interval, shared among all the ways in which the part was tried
+
+
+class Effect(TypedDict):
+    """The change in validation AUC. An untested part has no figures."""
+
+    effect: float | None
+    interval: list[float] | None
+    verdict: Verdict
+
+
+class ComparisonSummary(Effect):
+    baseline: str
+    settings: dict[str, Any]
+    auc: float
+    cut_short: bool
+    pairs: list[list[int]]  # the trial with the part, and its baseline
+
+
+class PartSummary(Effect):
+    """A part's entry under `evidence` in `search --json`."""
+
+    comparisons: list[ComparisonSummary]  # the deciding one first
 
 
 @dataclass(frozen=True)
@@ -91,14 +113,17 @@ class Evidence:
             return "helps"
         return "hurts" if high < 0 else "no difference"
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> PartSummary:
         if not self.comparisons:
             return {"effect": None, "interval": None, "verdict": self.verdict, "comparisons": []}
         by_auc = sorted(self.comparisons, key=lambda comparison: comparison.auc, reverse=True)
         described = [self._describe(comparison) for comparison in by_auc]
-        return {key: described[0][key] for key in ("effect", "interval", "verdict")} | {"comparisons": described}
+        deciding = described[0]
+        return PartSummary(
+            effect=deciding["effect"], interval=deciding["interval"], verdict=deciding["verdict"], comparisons=described
+        )
 
-    def _describe(self, comparison: Comparison) -> dict[str, Any]:
+    def _describe(self, comparison: Comparison) -> ComparisonSummary:
         return {
             "baseline": trials.record(comparison.trial)["baseline"],
             "settings": trials.parts(comparison.trial)[self.part],

@@ -39,6 +39,7 @@ class Manifest(Config):
     space: dict[str, Any]
     max_params: int | None = None
     max_latency: float | None = None
+    warnings: tuple[str, ...] = ()  # from reading the data. Version 1 kept none.
 
     @property
     def shared_name(self) -> str:

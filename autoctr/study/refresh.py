@@ -11,10 +11,11 @@ from autoctr.config import FORMAT_VERSION, Config
 from autoctr.data.columns.times import DAY, HOUR
 from autoctr.data.dataset import ENCODERS
 from autoctr.data.encode import updating
-from autoctr.data.encode.combinations import Regression
 from autoctr.data.encode.history_keys import as_features
+from autoctr.data.encode.regression import Regression
 from autoctr.data.encode.tables import Tables
 from autoctr.metrics import N_ERRORS, Evaluator
+from autoctr.training.calibration import calibrated
 from autoctr.training.encoded_log import EncodedLog
 
 PERIODS = (HOUR, DAY)
@@ -58,7 +59,7 @@ def estimate(encoded_log: EncodedLog, valid_logits: Tensor) -> RefreshGains:
     if not all(_has_both_classes(evaluator, half) for half in (is_early, ~is_early)):
         return RefreshGains()
 
-    logits = evaluator.calibrate(valid_logits[:n_rows])(valid_logits[:n_rows])
+    logits = calibrated(evaluator, valid_logits[:n_rows])
     names = [f"{history.key}.{name}" for history in catalog.statistics for name in CHANNELS]
 
     def features(refresh: int | None) -> np.ndarray:

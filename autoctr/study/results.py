@@ -13,7 +13,7 @@ from autoctr import devices
 from autoctr.data.read.table import OnProgress
 from autoctr.errors import Damaged, UserError
 from autoctr.files import remove
-from autoctr.metrics import MAX_COMPARED_ROWS, Calibration, Evaluator
+from autoctr.metrics import Calibration, Evaluator
 from autoctr.serving.contents import check_output
 from autoctr.serving.frozen import FrozenConfig, Member
 from autoctr.serving.scorer import Scorer
@@ -25,6 +25,7 @@ from autoctr.training.encoded_log import EncodedLog
 from autoctr.training.feed import DeviceData
 from autoctr.training.retrain import refit_member, train_member
 from autoctr.training.trainer import Trained
+from autoctr.training.validation import compared_rows
 
 CHECKED_ROWS = 20_000
 LOGIT_TOLERANCE = 0.01  # for another processor's order of sums
@@ -67,9 +68,15 @@ class Results:
         return self.trials[self.lineup.networks[0].trial or 0] if self.lineup else self.best_single
 
     def frozen(self, members: Sequence[Member]) -> FrozenConfig:
-        numbers = [member.trial or 0 for member in members]
-        logits = [self.valid_logits[n] if n in self.valid_logits else self.folder.valid_logits(n) for n in numbers]
-        return self.encoded_log.freeze(members, logits)
+        return self.encoded_log.freeze(members, [self._valid_logits_of(member) for member in members])
+
+    def blended_valid_logits(self, config: FrozenConfig) -> torch.Tensor:
+        """From before any refit, and not calibrated."""
+        return torch.stack([member.share * self._valid_logits_of(member) for member in config.networks]).sum(0)
+
+    def _valid_logits_of(self, member: Member) -> torch.Tensor:
+        number = member.trial or 0
+        return self.valid_logits[number] if number in self.valid_logits else self.folder.valid_logits(number)
 
     def best(self) -> FrozenConfig:
         """The winner's config, with its test scores if a finished search has recorded them."""
@@ -81,8 +88,7 @@ class Results:
         return config
 
     def estimate_refresh_gains(self, config: FrozenConfig) -> None:
-        logits = [member.share * self.folder.valid_logits(member.trial or 0) for member in config.networks]
-        gains = refresh.estimate(self.encoded_log, torch.stack(logits).sum(0))
+        gains = refresh.estimate(self.encoded_log, self.blended_valid_logits(config))
         if gains.by_period:
             gains.write(self.folder.refresh_gains)
 
@@ -138,15 +144,15 @@ class Results:
         dataset = self.encoded_log.dataset()
         rows = dataset.rows("valid")[:CHECKED_ROWS]
         found = Scorer(config.networks, weights, Calibration(), dataset.catalog).logits(dataset.arrays, rows)
-        recorded = sum(m.share * self.folder.valid_logits(m.trial or 0)[: len(rows)] for m in config.networks)
-        if not torch.allclose(found, torch.as_tensor(recorded), rtol=LOGIT_TOLERANCE, atol=LOGIT_TOLERANCE):
+        recorded = self.blended_valid_logits(config)[: len(rows)]
+        if not torch.allclose(found, recorded, rtol=LOGIT_TOLERANCE, atol=LOGIT_TOLERANCE):
             raise Damaged(self.folder.path, "its weights no longer give the validation scores that were recorded")
 
     def _validation(self, finalists: Sequence[FrozenTrial]) -> tuple[torch.Tensor, Evaluator]:
         if not finalists:
             raise UserError(f"The study in {self.folder.path} has no completed trial yet. Let the search run longer.")
         dataset = self.encoded_log.dataset()
-        rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
+        rows = compared_rows(dataset)
         logits = torch.stack([self.valid_logits[trial.number][: len(rows)] for trial in finalists])
         return logits, Evaluator.of(dataset.arrays, rows)
 

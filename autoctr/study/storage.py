@@ -42,13 +42,17 @@ def create(database: Path, name: str) -> None:
 
 
 def for_reading(database: Path) -> RDBStorage:
-    return _open(database, "ro")
+    return _open(RDBStorage, database, "ro")
+
+
+def for_reading_as[Storage: RDBStorage](kind: type[Storage], database: Path) -> Storage:
+    return _open(kind, database, "ro")
 
 
 def for_writing(database: Path) -> RDBStorage:
     """In WAL mode readers never block the writer. It needs shared memory, which a network file system lacks."""
     _set_journal(database, "DELETE" if is_on_network(database) else "WAL")
-    return _open(database, "rw")
+    return _open(RDBStorage, database, "rw")
 
 
 def close(storage: RDBStorage, database: Path) -> None:
@@ -82,8 +86,8 @@ def is_on_network(path: Path) -> bool:
     return bool(mounts) and max(mounts[::-1], key=lambda m: len(m.mountpoint)).fstype.startswith(NETWORK_FILE_SYSTEMS)
 
 
-def _open(database: Path, mode: str) -> RDBStorage:
-    return RDBStorage(_url(database, mode), PATIENCE.copy(), skip_compatibility_check=True, skip_table_creation=True)
+def _open[Storage: RDBStorage](kind: type[Storage], database: Path, mode: str) -> Storage:
+    return kind(_url(database, mode), PATIENCE.copy(), skip_compatibility_check=True, skip_table_creation=True)
 
 
 def _timeout(url: str) -> dict[str, int]:

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
+from scipy import optimize
 from torch import Tensor
 
 from autoctr.metrics import Evaluator
+from autoctr.training.calibration import calibrate, calibrated_logloss
 
-EVENNESS = 6
-MIN_SHARE = 0.01
+EVENNESS = 6  # in rows' log losses: how hard an ensemble's shares are pulled towards equal ones
+MIN_SHARE = 0.01  # a smaller one doesn't pay for its scoring time
+MIN_TIED = 3  # the blend of two favours neither
+TOLERANCES = {"ftol": 1e-12, "gtol": 1e-4}  # which leave each share within about .0001 of the best
 
 
 def forward_selection(
@@ -21,7 +26,7 @@ def forward_selection(
     picks: list[int] = []
     total = torch.zeros_like(logits[0])
     while len(picks) < n_picks:
-        losses = [evaluator.calibrated_logloss((total + own) / (len(picks) + 1)) for own in logits]
+        losses = [calibrated_logloss(evaluator, (total + own) / (len(picks) + 1)) for own in logits]
         by_loss = sorted(range(len(logits)), key=losses.__getitem__)
         pick = next((index for index in by_loss if fits([*picks, index])), None)
         if pick is None or (pick != by_loss[0] and not _improves(losses[pick], total, len(picks), evaluator)):
@@ -32,7 +37,7 @@ def forward_selection(
 
 
 def _improves(loss: float, total: Tensor, n_picks: int, evaluator: Evaluator) -> bool:
-    return n_picks > 0 and loss < evaluator.calibrated_logloss(total / n_picks)
+    return n_picks > 0 and loss < calibrated_logloss(evaluator, total / n_picks)
 
 
 def choose(logits: Tensor, evaluator: Evaluator) -> int:
@@ -41,41 +46,51 @@ def choose(logits: Tensor, evaluator: Evaluator) -> int:
     A lead within the validation rows' noise may be luck. Of the finalists that tie with the best, it is the
     one that agrees most with the blend of them all, which is a far less noisy target than the labels.
     """
-    aucs, pull = [evaluator.auc(row) for row in logits], evaluator.influence(logits[0])
-    tied = [i for i, row in enumerate(logits) if aucs[0] - aucs[i] <= (evaluator.influence(row) - pull).norm()]
-    if len(tied) < 3:
+    best_auc = evaluator.auc(logits[0])
+    best_influence = evaluator.influence(logits[0])
+
+    def ties_with_best(own: Tensor) -> bool:
+        paired_error = float((evaluator.influence(own) - best_influence).norm())
+        return best_auc - evaluator.auc(own) <= paired_error
+
+    tied = [place for place, own in enumerate(logits) if ties_with_best(own)]
+    if len(tied) < MIN_TIED:
         return 0
-    calibrated = _calibrated(logits, evaluator)[0]
+    calibrated, _ = _calibrated(logits, evaluator)
     target = (_stack(calibrated, evaluator) @ calibrated).sigmoid()
-    return min(tied, key=lambda i: float((calibrated[i].sigmoid() - target).square().mean()))
+    return min(tied, key=lambda place: float((calibrated[place].sigmoid() - target).square().mean()))
 
 
 def blend(logits: Tensor, evaluator: Evaluator) -> Tensor:
-    """Each finalist's share of the ensemble's logit. Those too small to pay for their scoring time are 0."""
+    """Each finalist's share of the ensemble's logit. Those under MIN_SHARE are 0."""
     calibrated, slopes = _calibrated(logits, evaluator)
     shares = _stack(calibrated, evaluator)
-    shares = shares * slopes * (shares >= MIN_SHARE)
+    shares = torch.where(shares >= MIN_SHARE, shares * slopes, 0)
     return shares / shares.sum()
 
 
 def _calibrated(logits: Tensor, evaluator: Evaluator) -> tuple[Tensor, Tensor]:
-    fits = [evaluator.calibrate(row) for row in logits]
-    return torch.stack([fit(row.double()) for fit, row in zip(fits, logits)]), torch.tensor([f.slope for f in fits])
+    """Each row of the logits, calibrated, and the slope that did it."""
+    fits = [calibrate(evaluator, own) for own in logits]
+    calibrated = torch.stack([fit(own.double()) for fit, own in zip(fits, logits)])
+    return calibrated, torch.tensor([fit.slope for fit in fits])
 
 
 def _stack(logits: Tensor, evaluator: Evaluator) -> Tensor:
-    """The shares p that minimise Σ log loss + EVENNESS · KL(p ‖ equal shares), by Newton's method.
+    """The shares p that minimise Σ log loss + EVENNESS · KL(p ‖ equal shares).
 
     Few rows leave the shares about equal, and many rows set them freely.
     """
-    weights, shares = evaluator.weights / evaluator.weights.mean(), logits.new_full([len(logits)], 1 / len(logits))
-    for _ in range(40):
-        predicted = (shares @ logits).sigmoid()
-        gradient = logits @ (weights * (predicted - evaluator.labels)) + EVENNESS * shares.log()
-        hessian = (logits * weights * predicted * (1 - predicted)) @ logits.T + (EVENNESS / shares).diag()
-        free, uniform = torch.linalg.solve(hessian, torch.stack([gradient, torch.ones_like(shares)], dim=1)).T
-        relative = (uniform * free.sum() / uniform.sum() - free) / shares  # a step that keeps their sum
-        if (relative * shares).abs().max() < 1e-5:
-            break
-        shares = (shares.log() + relative.clamp(-3, 1)).softmax(0).clamp(min=1e-9)
-    return shares
+    n_finalists, n_rows = logits.shape
+
+    def loss_and_gradient(scores: np.ndarray) -> tuple[float, np.ndarray]:
+        log_shares = torch.from_numpy(scores).log_softmax(0)
+        shares = log_shares.exp()
+        blended = shares @ logits
+        loss = n_rows * evaluator.logloss(blended) + EVENNESS * float(shares @ log_shares)
+        of_shares = n_rows * (logits @ evaluator.logloss_gradient(blended)) + EVENNESS * log_shares
+        of_scores = shares * (of_shares - shares @ of_shares)  # through the softmax
+        return loss, of_scores.numpy()
+
+    found = optimize.minimize(loss_and_gradient, np.zeros(n_finalists), method="L-BFGS-B", jac=True, options=TOLERANCES)
+    return torch.from_numpy(found.x).softmax(0)

@@ -10,7 +10,7 @@ from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.fields import make_fields
 from autoctr.model.network import Network
 from autoctr.serving.design import Design
-from autoctr.training.optimiser import sweeps_table
+from autoctr.training.optimiser import SWEPT_ROWS_PER_LOOKUP, sweeps_table
 
 # Seconds of one CPU core in a training step. Only their ratios matter.
 PER_MULTIPLICATION, PER_NUMBER, PER_CALL, PER_WEIGHT = 7e-11, 1.2e-9, 1.5e-5, 2e-9
@@ -53,20 +53,20 @@ class Probe:
             self._network(*self._inputs(1))
         with torch.no_grad(), _Meter() as two:
             self._network(*self._inputs(2))
-        multiplications, numbers = two.multiplications - one.multiplications, two.numbers - one.numbers
-        batch_size, table = self._design.recipe.rows_per_batch(n_rows), self._network.embedding.table
-        n_table_rows, n_lookups = (
-            1 + sum(f.n_rows for f in self._fields),
-            batch_size * sum(f.width for f in self._fields),
-        )
-        n_dense = sum(parameter.numel() for parameter in self._network.parameters()) - table.numel()
-        n_updated = n_dense + table.shape[1] * (
-            n_table_rows if sweeps_table(n_table_rows, n_lookups) else 2 * n_lookups
-        )
-        per_step = PER_CALL * one.calls + PER_WEIGHT * n_updated
-        n_parameters = n_dense + n_table_rows * table.shape[1]
-        seconds = PER_MULTIPLICATION * multiplications + PER_NUMBER * numbers + per_step / batch_size
-        return Cost(n_parameters, multiplications, seconds, numbers, batch_size)
+        multiplications = two.multiplications - one.multiplications
+        numbers = two.numbers - one.numbers
+
+        batch_size = self._design.recipe.rows_per_batch(n_rows)
+        token_table = self._network.embedding.table
+        d_table = token_table.shape[1]
+        n_table_rows = 1 + sum(field.n_rows for field in self._fields)
+        n_dense = sum(parameter.numel() for parameter in self._network.parameters()) - token_table.numel()
+        n_lookups = batch_size * sum(field.width for field in self._fields)
+        n_swept_rows = n_table_rows if sweeps_table(n_table_rows, n_lookups) else SWEPT_ROWS_PER_LOOKUP * n_lookups
+
+        seconds_per_step = PER_CALL * one.calls + PER_WEIGHT * (n_dense + d_table * n_swept_rows)
+        seconds_per_row = PER_MULTIPLICATION * multiplications + PER_NUMBER * numbers + seconds_per_step / batch_size
+        return Cost(n_dense + d_table * n_table_rows, multiplications, seconds_per_row, numbers, batch_size)
 
     def _inputs(self, n_rows: int) -> tuple[torch.Tensor, torch.Tensor]:
         embedding = self._network.embedding
@@ -75,14 +75,23 @@ class Probe:
 
 
 class _Meter(TorchFunctionMode):
+    """torch's FlopCounterMode takes 1.6 s to start and is over ten times as slow, and each proposal needs several."""
+
     calls = multiplications = numbers = 0
 
     def __torch_function__(self, function: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         result = function(*args, **kwargs or {})
-        if isinstance(result, torch.Tensor):
-            self.calls += 1
-            is_view = args and isinstance(args[0], torch.Tensor) and result is not args[0] and result._base is not None
-            left = PRODUCTS.get(function.__name__)
-            self.numbers += 0 if is_view and left is None else result.numel()
-            self.multiplications += 0 if left is None else result.numel() * args[left].shape[-1]
+        if not isinstance(result, torch.Tensor):
+            return result
+        self.calls += 1
+        if function.__name__ in PRODUCTS:
+            left_factor = args[PRODUCTS[function.__name__]]
+            self.multiplications += result.numel() * left_factor.shape[-1]
+            self.numbers += result.numel()
+        elif not _is_view(result, args):
+            self.numbers += result.numel()
         return result
+
+
+def _is_view(result: torch.Tensor, args: tuple) -> bool:
+    return bool(args) and isinstance(args[0], torch.Tensor) and result is not args[0] and result._base is not None

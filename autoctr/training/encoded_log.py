@@ -21,6 +21,7 @@ from autoctr.serving.contents import Contents, check_output
 from autoctr.serving.frozen import Coverage, FrozenConfig, Member
 from autoctr.serving.inputs import layout
 from autoctr.training import update
+from autoctr.training.calibration import calibrate
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class EncodedLog:
         evaluator = Evaluator.of(dataset.arrays, dataset.rows("valid"))
         members = [member.replace(share=rounded(member.share)) for member in members]
         blend = sum((m.share * logits.double() for m, logits in zip(members, valid_logits)), 0 * valid_logits[0])
-        calibration = evaluator.calibrate(blend).rounded()
+        calibration = calibrate(evaluator, blend).rounded()
         return FrozenConfig(
             networks=tuple(members),
             calibration=calibration,

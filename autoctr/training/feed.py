@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,8 @@ class DeviceData:
     """A data set as one device sees it. On a GPU it stays there from trial to trial, if it fits in `room` bytes."""
 
     def __init__(self, dataset: Dataset, device: torch.device, room: float | None = None) -> None:
-        self.dataset, self.device = dataset, device
+        self.dataset = dataset
+        self.device = device
         train = slice(dataset.sizes["train"])
         weights = dataset.arrays["weight"][train].astype(float) if "weight" in dataset.arrays else None
         self.click_rate = float(np.average(dataset.arrays["label"][train], weights=weights))
@@ -62,7 +64,8 @@ class Feed:
     """The rows as one set of fields."""
 
     def __init__(self, data: DeviceData, fields: Sequence[Field]) -> None:
-        self.data, self.fields = data, fields
+        self.data = data
+        self.fields = fields
         self._columns = layout(fields)
         self._inputs = Inputs(self._columns, fields).to(data.device)
         self.block_rows = max(CELLS_PER_BLOCK // sum(self._columns.values()), 1)
@@ -78,29 +81,32 @@ class Feed:
 
         The rows are stored shuffled, so it is enough to shuffle the blocks and the rows within each.
         """
-        train, device = self.data.dataset.rows("train"), self.data.device
+        train = self.data.dataset.rows("train")
         span = max(self.block_rows // size, 1) * size
-        blocks = [train[i : i + span] for i in range(0, len(train) - size + 1, span)]
-        read, chances = lru_cache(1)(self.read), self._dropout_chances(value_dropout).to(device)
-        unseen = self._inputs.first_rows[:, 0] + UNSEEN
-        epoch, start = divmod(start, len(train) // size)
-        while True:
+        blocks = [train[first : first + span] for first in range(0, len(train) - size + 1, span)]
+        read = lru_cache(maxsize=1)(self.read)  # a data set of one block is read only once
+        chances = self._dropout_chances(value_dropout).to(self.data.device) if value_dropout else None
+        first_epoch, n_skipped = divmod(start, len(train) // size)
+        for epoch in count(first_epoch):
             rng = np.random.default_rng([seed, epoch])
             for index, block_seed in zip(rng.permutation(len(blocks)), rng.integers(2**62, size=len(blocks))):
                 n_batches = len(blocks[index]) // size
-                if start < n_batches:
-                    generator = torch.Generator(device).manual_seed(int(block_seed))
-                    order = torch.randperm(len(blocks[index]), generator=generator, device=device)[: n_batches * size]
-                    ids, numbers, labels, weights = (part.index_select(0, order) for part in read(blocks[index]))
-                    if value_dropout:
-                        draws = torch.rand(ids.shape, generator=generator, device=device)
-                        ids = torch.where(draws < chances.index_select(0, ids.view(-1)).view_as(ids), unseen, ids)
-                    parts = (
-                        part.split(size)[start:] for part in (ids, numbers, labels, weights / self.data.mean_weight)
-                    )
-                    yield from map(Batch, *parts)
-                start = max(start - n_batches, 0)
-            epoch += 1
+                if n_skipped < n_batches:
+                    rows = self._shuffled(read(blocks[index]), n_batches * size, chances, int(block_seed))
+                    yield from map(Batch, *(part.split(size)[n_skipped:] for part in rows))
+                n_skipped = max(n_skipped - n_batches, 0)
+
+    def _shuffled(self, block: Batch, n_rows: int, dropout_chances: Tensor | None, seed: int) -> Batch:
+        """So many of the block's rows, with some of their values dropped."""
+        device = self.data.device
+        generator = torch.Generator(device).manual_seed(seed)
+        order = torch.randperm(len(block.ids), generator=generator, device=device)[:n_rows]
+        ids, numbers, labels, weights = (part.index_select(0, order) for part in block)
+        if dropout_chances is not None:
+            draws = torch.rand(ids.shape, generator=generator, device=device)
+            is_dropped = draws < dropout_chances.index_select(0, ids.view(-1)).view_as(ids)
+            ids = torch.where(is_dropped, self._inputs.first_rows[:, 0] + UNSEEN, ids)
+        return Batch(ids, numbers, labels, weights / self.data.mean_weight)
 
     def _dropout_chances(self, strength: float) -> Tensor:
         """For each table row. Rare values stand in for unseen ones, which is how the unseen row gets trained."""

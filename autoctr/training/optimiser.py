@@ -11,7 +11,11 @@ from torch import Tensor
 
 from autoctr import devices
 
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8  # Adam's usual ones
+MIN_LOG_SHRINK = -30  # a row that shrinks so much is as good as zero, and less would make denormal numbers
+# Sweeping a table is as quick as picking out its rows, up to this size or so many rows for each look-up.
+MAX_SWEPT_ROWS = 50_000
+SWEPT_ROWS_PER_LOOKUP = 2
 
 
 class Adam:
@@ -67,7 +71,8 @@ class TouchedRows:
         self._owners = self._claims.scatter_(0, rows, slots).index_select(0, rows)
         if not self._keeps_repeats:
             claimed = self._owners == slots
-            rows, self._owners = rows[claimed], (claimed.cumsum(0) - 1).index_select(0, self._owners)
+            rows = rows[claimed]
+            self._owners = (claimed.cumsum(0) - 1).index_select(0, self._owners)
         self._rows = rows
         self._current = self._caught_up(*(t.index_select(0, rows) for t in (self.weights, self._square, self._visited)))
         return self._current[0].index_select(0, self._owners).view(*ids.shape, -1)
@@ -92,20 +97,23 @@ class TouchedRows:
     def _caught_up(self, weights: Tensor, square: Tensor, visited: Tensor) -> tuple[Tensor, Tensor]:
         n_missed = (self._count - visited).float()
         if self._l2:
-            shrink = (n_missed * (-self._learning_rate * self._l2) / self._deviation(square)).clamp_(min=-30).exp_()
-            weights.mul_(shrink.unsqueeze(1))
-        return weights, square.mul_(n_missed.mul_(BETA2 - 1).exp_())
+            log_shrink = n_missed * (-self._learning_rate * self._l2) / self._deviation(square)
+            weights.mul_(log_shrink.clamp_(min=MIN_LOG_SHRINK).exp_().unsqueeze(1))
+        square.mul_(n_missed.mul_(BETA2 - 1).exp_())
+        return weights, square
 
     def _deviation(self, square: Tensor) -> Tensor:
-        return (square / -(self._count.clamp(min=1) * math.log(BETA2)).expm1()).sqrt_().add_(EPSILON)
+        bias_correction = -(self._count.clamp(min=1) * math.log(BETA2)).expm1()  # 1 − β₂ᵗ
+        return (square / bias_correction).sqrt_().add_(EPSILON)
 
 
 def for_table(table: Tensor, n_lookups: int, learning_rate: float, l2: float) -> WholeTable | TouchedRows:
-    return (WholeTable if sweeps_table(len(table), n_lookups) else TouchedRows)(table, learning_rate, l2)
+    rule = WholeTable if sweeps_table(len(table), n_lookups) else TouchedRows
+    return rule(table, learning_rate, l2)
 
 
 def sweeps_table(n_rows: int, n_lookups: int) -> bool:
-    return n_rows <= max(2 * n_lookups, 50_000)
+    return n_rows <= max(SWEPT_ROWS_PER_LOOKUP * n_lookups, MAX_SWEPT_ROWS)
 
 
 def _add_rows(total: Tensor, rows: Tensor, gradient: Tensor) -> Tensor:

@@ -6,9 +6,10 @@ It has trained on the validation rows, and should therefore score them at least 
 import numpy as np
 
 from autoctr.data.dataset import WAS_VALID, Dataset
-from autoctr.metrics import MAX_COMPARED_ROWS, Calibration, Evaluator
+from autoctr.metrics import Calibration, Evaluator
 from autoctr.serving.frozen import Member
 from autoctr.serving.scorer import Scorer
+from autoctr.training.validation import MAX_COMPARED_ROWS
 
 MAX_SHORTFALL = 2  # standard errors of the validation AUC
 

@@ -18,7 +18,6 @@ from autoctr.data.read.table import OnProgress
 from autoctr.data.writing import Wanted, encode
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
-from autoctr.metrics import MAX_COMPARED_ROWS, Evaluator
 from autoctr.serving.contents import CONFIG, check_output
 from autoctr.serving.design import Design, presets
 from autoctr.serving.frozen import FrozenConfig, Member, Refit
@@ -26,6 +25,7 @@ from autoctr.training.encoded_log import EncodedLog
 from autoctr.training.feed import DeviceData
 from autoctr.training.refit_check import falls_short
 from autoctr.training.trainer import Diverged, Trained, Trainer
+from autoctr.training.validation import MAX_COMPARED_ROWS, compared_evaluator
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +42,8 @@ def train(
     """On the data that a config came from, this repeats its training. On other data it stops early afresh."""
     check_output(output)
     members, frozen = _read(config)
-    split_seed = seed if seed is not None else frozen.data.seed if frozen else 0
+    stored_seed = frozen.data.seed if frozen else 0
+    split_seed = stored_seed if seed is None else seed
     overrides = request.overrides
     if frozen and overrides.schema_file is None:
         overrides = overrides.replace(schema_file=_reading(frozen, request))
@@ -122,7 +123,7 @@ def _refitted(
 ) -> list[_Network]:
     """Those whose refits hold up or, if none does, all of them as they were."""
     dataset = encoded_log.dataset()
-    evaluator = Evaluator.of(dataset.arrays, dataset.rows("valid")[:MAX_COMPARED_ROWS])
+    evaluator = compared_evaluator(dataset)
     kept = []
     for member, _, valid_logits in networks:
         member = member if repeats else _with_refit_steps(member, encoded_log.provenance.rows)

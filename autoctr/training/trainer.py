@@ -13,7 +13,7 @@ from torch import Tensor
 
 from autoctr import devices
 from autoctr.data.encode.fields import make_fields
-from autoctr.metrics import MAX_COMPARED_ROWS, Evaluator
+from autoctr.metrics import Evaluator
 from autoctr.model.layers import BatchNorm
 from autoctr.model.network import Network
 from autoctr.serving.design import Design
@@ -21,9 +21,16 @@ from autoctr.training.feed import Batch, DeviceData, Feed
 from autoctr.training.flat import FlatParameters
 from autoctr.training.graph import Graphed
 from autoctr.training.step import Step, dense_parameters
+from autoctr.training.validation import compared_rows
 
-AVERAGES_PER_CHECK = 6
+AVERAGES_PER_CHECK = 6  # averaging sweeps the table, which is too slow for every step
 MIN_PROGRESS = 1e-3  # of the gap to a perfect AUC
+PATIENCE_SHARE = 1 / 4  # a trial waits for progress at least this share of its training so far, and of an epoch
+# The rows that give the batch norms their statistics: a small share of those between two checks, within bounds.
+NORM_ROWS_SHARE = 1 / 8
+MIN_NORM_ROWS, MAX_NORM_ROWS = 1024, 8192
+SEED_STRIDE = 1_000_003  # more than any trial's checks, so that each check of each seed draws afresh
+BEST = "best."  # the prefix of the best check's tensors in a checkpoint
 
 
 class Diverged(Exception):
@@ -70,10 +77,11 @@ class Trainer:
         self._run_step = Graphed(self._step, self._step.state) if devices.replays_steps(data.device) else self._step
 
         if self._stops_early:
-            check_rows = dataset.rows("valid")[:MAX_COMPARED_ROWS]
+            check_rows = compared_rows(dataset)
             self._check_rows = self.feed.read(check_rows)
             self._evaluator = Evaluator.of(dataset.arrays, check_rows, data.device)
-        n_norm_rows = min(max(self.steps_per_check * self.batch_size // 8, 1024), 8192)
+        n_norm_rows = int(NORM_ROWS_SHARE * self.steps_per_check * self.batch_size)
+        n_norm_rows = min(max(n_norm_rows, MIN_NORM_ROWS), MAX_NORM_ROWS)
         self._norm_rows = self.feed.read(dataset.rows("train")[:n_norm_rows])
 
         self.n_steps = 0
@@ -93,7 +101,8 @@ class Trainer:
         for check, auc in enumerate(self.curve, 1):
             if auc > best + MIN_PROGRESS * (1 - auc):
                 best, last_progress = auc, check
-        patience = max(self.recipe.patience, last_progress / 4, self._steps_per_epoch / self.steps_per_check / 4)
+        checks_per_epoch = self._steps_per_epoch / self.steps_per_check
+        patience = max(self.recipe.patience, PATIENCE_SHARE * last_progress, PATIENCE_SHARE * checks_per_epoch)
         return len(self.curve) - last_progress >= patience
 
     @property
@@ -104,7 +113,7 @@ class Trainer:
         """Train to the next check, or until `pause_at` on `time.monotonic`. Returns whether the check was reached."""
         n_checks, n_steps_since = divmod(self.n_steps, self.steps_per_check)
         if not n_steps_since:
-            devices.seed(self.feed.data.device, (self._seed * 1_000_003 + n_checks + 1) % 2**63)
+            devices.seed(self.feed.data.device, (self._seed * SEED_STRIDE + n_checks + 1) % 2**63)
         check_at = min((n_checks + 1) * self.steps_per_check, self._max_steps)
         while True:
             start = time.monotonic()
@@ -149,7 +158,7 @@ class Trainer:
 
     def checkpoint(self) -> bytes:
         tensors = {str(i): tensor[stored] for i, (tensor, stored) in enumerate(self._state())}
-        tensors |= {f"best.{name}": tensor for name, tensor in self._best.items()}
+        tensors |= {BEST + name: tensor for name, tensor in self._best.items()}
         progress = {"n_steps": torch.tensor(self.n_steps), "curve": torch.tensor(self.curve, dtype=torch.float64)}
         return safetensors.torch.save(tensors | progress)
 
@@ -157,7 +166,7 @@ class Trainer:
         saved, device = safetensors.torch.load(checkpoint), self.feed.data.device
         for i, (tensor, stored) in enumerate(self._state()):
             tensor[stored] = saved[str(i)].to(device)
-        self._best = {name[5:]: tensor.to(device) for name, tensor in saved.items() if name.startswith("best.")}
+        self._best = {name.removeprefix(BEST): own.to(device) for name, own in saved.items() if name.startswith(BEST)}
         self.n_steps, self.curve = int(saved["n_steps"]), saved["curve"].tolist()
         self._start_batches()
 

@@ -24,6 +24,7 @@ from autoctr.metrics import MIN_CASES, Calibration, Evaluator, Scores
 from autoctr.serving.contents import Contents
 from autoctr.serving.frozen import FrozenConfig
 from autoctr.training import continuing
+from autoctr.training.calibration import calibrate, intercept_for, logloss_gain
 from autoctr.training.cost import count_parameters
 from autoctr.training.feed import DeviceData
 
@@ -114,7 +115,7 @@ def learn(counted: Counted, on_progress: OnProgress) -> Learnt:
         model, slope = trained
         logits_after = _logits(model, arrays)
     else:
-        slope = evaluator.calibrate(logits_before).slope
+        slope = calibrate(evaluator, logits_before).slope
         logits_after = logits_before
     config = model.config.replace(calibration=_recalibrated(model.config.calibration, slope, evaluator, logits_after))
     return Learnt(replace(model, config=config), logits_before, has_new_weights=trained is not None)
@@ -152,10 +153,10 @@ def _trained_if_it_helps(counted: Counted, logits: Tensor, on_progress: OnProgre
         return None
     trained = _trained(counted.model, arrays, earlier, on_progress)
     unseen_logits = _logits(trained, _picked(arrays, latest))
-    gain, error = evaluator.logloss_gain(unseen_logits, logits[latest])
+    gain, error = logloss_gain(evaluator, unseen_logits, logits[latest])
     if gain <= error:
         return None
-    slope = _tempered(evaluator, unseen_logits).calibrate(unseen_logits).slope
+    slope = calibrate(_tempered(evaluator, unseen_logits), unseen_logits).slope
     return _trained(trained, arrays, latest, on_progress), slope
 
 
@@ -184,7 +185,7 @@ def _tempered(evaluator: Evaluator, logits: Tensor) -> Evaluator:
 
 def _recalibrated(old: Calibration, slope: float, evaluator: Evaluator, logits: Tensor) -> Calibration:
     """`logits` are calibrated by `old`, which `slope` corrects."""
-    shift = evaluator.intercept_for(slope * logits.double())
+    shift = intercept_for(evaluator, slope * logits.double())
     return Calibration(slope=slope * old.slope, intercept=slope * old.intercept + shift).rounded()
 
 

@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 import autoctr
-from benchmarks.trials import encoded
 from tests import helpers
+from tests.designs import encoded
 
 N = 3000
 RNG = np.random.default_rng(0)

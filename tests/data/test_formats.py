@@ -10,8 +10,8 @@ import pytest
 
 import autoctr
 from autoctr.data.read import delimited
-from benchmarks.trials import encoded
 from tests import helpers
+from tests.designs import encoded
 
 ROWS = helpers.clicks()
 CLEAN = ROWS.to_csv(index=False)

@@ -13,8 +13,8 @@ from autoctr.data.columns.schema import Overrides
 from autoctr.data.encode.counters import Counters
 from autoctr.data.encode.statistics import Folds, Part, Statistic
 from autoctr.data.encode.tables import Tables
-from benchmarks.trials import encoded
 from tests import helpers
+from tests.designs import encoded
 
 
 @pytest.mark.parametrize("channels", ["a", "ab"])

@@ -8,8 +8,8 @@ import autoctr
 from autoctr.data.columns.schema import Overrides
 from autoctr.data.log import DataRequest, read_log
 from autoctr.data.split import survey
-from benchmarks.trials import encoded
 from tests import helpers
+from tests.designs import encoded
 
 N = 3000
 START = pd.Timestamp("2024-03-01")

@@ -9,6 +9,8 @@ from autoctr.model.fieldwise import Fieldwise, FieldwiseSettings
 from autoctr.model.layers import ReluDropout
 from autoctr.model.network import Network
 from autoctr.model.operations import attention, cin
+from autoctr.reporting.parts import WORDINGS
+from autoctr.searching.space import STAGES, Space
 from autoctr.serving.design import Design, Recipe, presets
 from autoctr.training.feed import Batch
 from autoctr.training.step import Step
@@ -64,6 +66,10 @@ def check_stage(module, formula, settings, n_fields, d=D):
 
 def test_every_operation_has_a_formula_and_a_case():
     assert set(reference.OPERATIONS) == {name for name, _ in CASES} == operations.BUILT_IN
+
+
+def test_every_part_is_searched_by_default_and_named_in_words():
+    assert set(Space.load("default").parts) == set(WORDINGS) == {*operations.BUILT_IN, *STAGES}
 
 
 @pytest.mark.parametrize("n_fields", [1, 2, 5])

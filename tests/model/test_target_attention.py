@@ -5,8 +5,8 @@ import pytest
 import autoctr
 from autoctr.data.columns.schema import Overrides
 from autoctr.data.encode.fields import Encoding, first_rows, make_fields
-from benchmarks.trials import encoded
 from tests import helpers
+from tests.designs import encoded
 
 N_ITEMS = 300
 

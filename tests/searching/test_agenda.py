@@ -14,8 +14,8 @@ from autoctr.searching.space import Space, parameter_name
 from autoctr.study import trials
 from autoctr.study.folder import Clock
 from autoctr.study.standing import Standing
-from benchmarks.trials import encoded
 from tests import helpers
+from tests.designs import encoded
 
 ERROR = 0.001  # of a made-up trial's AUC
 

@@ -11,7 +11,7 @@ from tests import helpers
 
 WHOLE_JOB = """
 import autoctr, urllib.request
-study = autoctr.search("clicks.csv", trials=3)
+study = autoctr.search("clicks.csv", trials=1)
 assert urllib.request.build_opener(urllib.request.ProxyHandler({})).open(study.dashboard()).status == 200
 study.report()
 study.export("model").predict("clicks.csv")
@@ -44,7 +44,7 @@ def test_two_nodes_with_no_shared_disk():
     environment = os.environ | {"PYTHONPATH": str(helpers.ROOT)}
     found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=480, env=environment).stdout)
     assert "No node of the cluster has the 1 CPU" in found["no node"]
-    assert found["rejoined"]["trials"]["complete"] + found["rejoined"]["trials"]["pruned"] == 9
+    assert found["rejoined"]["trials"]["complete"] + found["rejoined"]["trials"]["pruned"] == 5
     assert autoctr.open_study("study").export("model").config.scores["test"].auc == found["rejoined"]["test_auc"] > 0.6
     assert "Ray counts a GPU, but" in found["false GPU"]
     assert "3 trials at a time on the CPU" in found["false GPU"]

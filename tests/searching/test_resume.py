@@ -15,8 +15,8 @@ from autoctr.searching.request import SearchRequest
 from autoctr.searching.space import Space
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
-from benchmarks import chaos
 from tests import helpers
+from tests.searching import chaos
 
 
 def test_one_worker_gives_the_same_study_through_ctrl_c_and_whatever_the_test_labels():

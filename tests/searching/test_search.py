@@ -108,13 +108,14 @@ def test_an_ensemble_is_the_blend_of_its_trials(searched):
     assert ensemble.evaluate(searched.test).scores.auc == pytest.approx(ensemble.config.scores["test"].auc, abs=1e-6)
 
 
-def test_only_the_finalists_keep_weights_and_another_trial_is_retrained(study_copy, monkeypatch):
-    monkeypatch.setattr(standing, "N_FINALISTS", 2)
-    results = Results(StudyFolder(study_copy))
-    results.folder.drop_weights_except(results.valid_logits)
-    assert len(list(study_copy.glob("weights/*.safetensors"))) == 2
+def test_only_the_finalists_keep_weights_and_another_trial_is_retrained(study_copy):
     study = autoctr.open_study(study_copy)
-    other = study.trials.query("state == 'complete'").drop(list(results.valid_logits)).sort_values("seconds").iloc[0]
+    completed = study.trials.query("state == 'complete'")
+    finalists = set(completed.nlargest(standing.N_FINALISTS, "valid_auc").index)
+    in_winner = {member.trial for member in study.winner.networks}
+    kept = {int(file.stem) for file in study_copy.glob("weights/*.safetensors")}
+    assert finalists <= kept <= finalists | in_winner
+    other = completed.drop(list(kept)).sort_values("seconds").iloc[0]
     scores = study.export("model", trial=int(other["trial"])).config.scores
     assert list(scores) == ["valid"] and scores["valid"].auc == pytest.approx(other["valid_auc"], abs=1e-6)
 

@@ -20,8 +20,8 @@ from autoctr.searching.space import Space
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.training.cost import count_parameters
-from benchmarks.trials import encoded, random_design
 from tests import helpers
+from tests.designs import encoded, random_design
 
 OPERATIONS = {"attention", "bi_interaction", "cin", "cross", "inner_product", "lr"}
 

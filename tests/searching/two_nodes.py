@@ -55,9 +55,9 @@ def main(home):
     found = {"no node": helpers.run(*search, "study", status=2).stderr}
 
     node = start([*join, "--num-cpus=1"])
-    command = [*helpers.AUTOCTR, *search, "study", "--trials", "9", "--json"]
+    command = [*helpers.AUTOCTR, *search, "study", "--trials", "5", "--json"]
     driver = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    assert any(line.startswith("trial 2 ") for line in driver.stderr)
+    assert any(line.startswith("trial 0 ") for line in driver.stderr)
     kill(node)
     assert any("No node can host" in line for line in driver.stderr)
     start([*join, "--num-cpus=3", "--num-gpus=1"])

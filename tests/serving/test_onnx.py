@@ -14,8 +14,8 @@ import pytest
 import autoctr
 from autoctr.serving.design import Design, presets
 from autoctr.serving.onnx import export
-from benchmarks.trials import random_design
 from tests import helpers
+from tests.designs import random_design
 
 SPLITS = [{"shuffle": True}, {"time": "ts"}, {"time": "ts", "refresh": "1d"}]
 SITES = ["News", "Café", "ÉCOLE", "a, b", "NA", *(f"site {number}" for number in range(20))]

@@ -6,6 +6,7 @@ from scipy.special import softmax
 
 from autoctr.metrics import Evaluator
 from autoctr.study import winner
+from autoctr.training.calibration import calibrate, calibrated_logloss
 
 
 def finalists(noises, n_rows, seed):
@@ -63,7 +64,7 @@ def test_forward_selection_does_not_fill_its_room_with_a_small_but_useless_trial
 
 def test_the_calibrated_log_loss_is_close_to_that_of_a_fitted_calibration():
     (logits,), evaluator, _ = finalists([0.5], 5000, seed=0)
-    exact = evaluator.logloss(evaluator.calibrate(logits + 0.2)(logits + 0.2))
-    assert evaluator.calibrated_logloss(logits + 0.2) == pytest.approx(
+    exact = evaluator.logloss(calibrate(evaluator, logits + 0.2)(logits + 0.2))
+    assert calibrated_logloss(evaluator, logits + 0.2) == pytest.approx(
         exact, abs=0.1 * (evaluator.logloss(logits + 0.2) - exact)
     )

@@ -17,8 +17,8 @@ from autoctr.training.feed import DeviceData, Feed
 from autoctr.training.flat import FlatParameters
 from autoctr.training.step import Step
 from autoctr.training.trainer import Trainer
-from benchmarks.trials import encoded, random_design
 from tests import helpers
+from tests.designs import encoded, random_design
 from tests.training import replay
 
 CPU, META = torch.device("cpu"), torch.device("meta")

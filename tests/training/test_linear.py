@@ -5,8 +5,8 @@ from sklearn.linear_model import LogisticRegression
 
 from autoctr.data.columns.schema import Overrides
 from autoctr.training.linear import LinearFitter
-from benchmarks.trials import encoded
 from tests import helpers
+from tests.designs import encoded
 
 
 @pytest.mark.parametrize("strength", [1.0, 30.0])

@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 from autoctr.metrics import Evaluator
+from autoctr.training.calibration import calibrate
 
 
 def draw(seed, n=400):
@@ -35,14 +36,14 @@ def test_standard_error_is_delongs(seed):
 
 def test_calibration_is_a_logistic_regression():
     logits, labels, *_ = draw(2, n=20_000)
-    fit = Evaluator(torch.tensor(labels)).calibrate(torch.tensor(logits))
+    fit = calibrate(Evaluator(torch.tensor(labels)), torch.tensor(logits))
     expected = LogisticRegression(alpha=0).fit(logits[:, None], labels)
     assert (fit.slope, fit.intercept) == pytest.approx((expected.coef_[0, 0], expected.intercept_[0]), abs=2e-3)
 
 
 def test_calibration_never_turns_the_ranking_round():
     logits, labels, *_ = draw(2)
-    assert Evaluator(torch.tensor(labels)).calibrate(torch.tensor(-logits)).slope > 0
+    assert calibrate(Evaluator(torch.tensor(labels)), torch.tensor(-logits)).slope > 0
 
 
 def test_copies_of_rows_leave_the_error_as_it_was():

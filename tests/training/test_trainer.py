@@ -14,8 +14,8 @@ from autoctr.training import feed, optimiser
 from autoctr.training.cost import Probe, count_parameters
 from autoctr.training.feed import DeviceData
 from autoctr.training.trainer import Diverged, Trainer
-from benchmarks.trials import encoded, random_design
 from tests import helpers
+from tests.designs import encoded, random_design
 
 GIVEN = Overrides(shuffle=True, categorical=["user_id"])
 CPU = torch.device("cpu")

@@ -18,7 +18,14 @@ MIN_ROWS_FOR_ROW_ID = 1000  # in fewer, the values of a real id may well all dif
 MAX_COUNTER_STEP = 50  # a counter has gaps where rows were filtered out or held out
 HASH_SIZE = 1e15  # a whole number this large measures nothing
 PROBE_TEXTS = 200
+MIN_COUNTER_STEPS = 20  # that many rises in a row are no chance
+LETTERED_SHARE = 0.75  # of the probed texts, past which a column is not worth parsing
+# These only decide which of a column's two readings is called the likelier one.
+BULK_QUANTILES = (0.05, 0.5, 0.95)
+MIN_VALUES_OF_AN_AMOUNT = 20
 N_STRETCHES = 8  # of a column's range, in which its shape is judged
+MAX_WIGGLE = 1.2  # the density's path, as a multiple of one climb and one fall
+MIN_LOG_CONTRAST = 1  # between the densest stretch and the thinnest
 
 ROW_ID = ColumnSpec(kind="ignored", reason="a row id: no value repeats")
 
@@ -61,12 +68,14 @@ def is_row_id(column: Column) -> bool:
     if is_long and (_is_named_as_id(column.name) or np.median(np.abs(parsed)) > HASH_SIZE):
         return True
     steps = np.diff(parsed[column.codes])
-    return len(steps) >= 20 and bool((steps > 0).all() and np.median(steps) < MAX_COUNTER_STEP)
+    return len(steps) >= MIN_COUNTER_STEPS and bool((steps > 0).all() and np.median(steps) < MAX_COUNTER_STEP)
 
 
 def _numbers_if_mostly(column: Column, counts: np.ndarray) -> np.ndarray | None:
-    if len(counts) > PROBE_TEXTS and values.matches(column.spread(PROBE_TEXTS).texts, "[a-df-zA-DF-Z]").mean() > 0.75:
-        return None  # spares parsing a million hashes
+    if len(counts) > PROBE_TEXTS:  # spares parsing a million hashes
+        has_letters = values.matches(column.spread(PROBE_TEXTS).texts, "[a-df-zA-DF-Z]")  # e may start an exponent
+        if has_letters.mean() > LETTERED_SHARE:
+            return None
     parsed = numbers.of(column)
     n_strays = counts[values.strays(column, parsed)].sum()
     are_hashes = n_strays and values.matches(column.texts, r"^([0-9a-f]{8,}|)$").all()
@@ -115,10 +124,10 @@ def _likelier_id(column: Column, distinct: np.ndarray, frequencies: np.ndarray) 
     if QUANTITY_WORDS & set(names.words(column.name)):
         return False
     shares = frequencies.cumsum() / frequencies.sum()
-    low, median, high = distinct[np.searchsorted(shares, [0.05, 0.5, 0.95])]
+    low, median, high = distinct[np.searchsorted(shares, BULK_QUANTILES)]
     if low > high - low:  # a band far from zero
         return True
-    if median <= 0 and len(distinct) > 20:  # mostly zero, as an amount often is
+    if median <= 0 and len(distinct) > MIN_VALUES_OF_AN_AMOUNT:  # mostly zero, as an amount often is
         return False
     return not _thins_out(distinct, frequencies)
 
@@ -129,5 +138,5 @@ def _thins_out(distinct: np.ndarray, frequencies: np.ndarray) -> bool:
     stretches = np.array_split(np.stack([frequencies, gaps], axis=1), min(len(distinct), N_STRETCHES))
     density = np.log([rows / width for rows, width in (stretch.sum(0) for stretch in stretches)])
     climb_and_fall = 2 * density.max() - density[0] - density[-1]
-    has_one_peak = np.abs(np.diff(density)).sum() <= 1.2 * climb_and_fall
-    return bool(has_one_peak and np.ptp(density) > 1)
+    has_one_peak = np.abs(np.diff(density)).sum() <= MAX_WIGGLE * climb_and_fall
+    return bool(has_one_peak and np.ptp(density) > MIN_LOG_CONTRAST)

@@ -18,6 +18,8 @@ LABEL_NAMES = {
 YES = {"1", "true", "t", "yes", "y", "click", "clicked", "positive", "pos"}
 NO = {"0", "-1", "false", "f", "no", "n", "no click", "no_click", "not clicked", "not_clicked", "negative", "neg"}
 PROBE_ROWS = 200_000
+MAX_SPELLINGS = 20  # of two classes, with other letter cases and padding
+N_USUAL_TEXTS, USUAL_SHARE = 3, 0.9  # a label's two values and a null make up nearly all of it
 
 
 def find_column(table: Table) -> tuple[str, str]:
@@ -30,13 +32,8 @@ def find_column(table: Table) -> tuple[str, str]:
     candidates = [name for name in named if name in pairs]
     if len(candidates) == 1:
         return candidates[0], "its name"
-    first, last = table.names[0], [name for name in table.names if name not in table.partitions][-1]
-    if not named and first in pairs and table.headerless and pairs[first] <= YES | NO:
-        return first, "the first column of a file with no header, with two values"
-    flags = {name for name, classes in pairs.items() if classes <= YES | NO}
-    ends = [name for name in dict.fromkeys((first, last)) if name in flags or (name == last and name in pairs)]
-    if not named and len(ends) == 1 and flags <= set(ends):
-        return ends[0], f"the {'last' if ends[0] == last else 'first'} column, with two values"
+    if not named and (found := _by_position(table, pairs)):
+        return found
     if not pairs:
         raise UserError(
             f"No column has exactly two values, as a label must. The columns are {names.listed(table.names)}. "
@@ -45,40 +42,72 @@ def find_column(table: Table) -> tuple[str, str]:
     raise UserError(f"Which column is the label? Pass --label. With two values: {names.listed(candidates or pairs)}.")
 
 
+def _by_position(table: Table, pairs: dict[str, set[str]]) -> tuple[str, str] | None:
+    """The first or the last column, unless another could as well be meant. `pairs` are those with two values."""
+    first = table.names[0]
+    last = [name for name in table.names if name not in table.partitions][-1]
+    flags = {name for name, classes in pairs.items() if classes <= YES | NO}
+    if table.headerless and first in flags:
+        return first, "the first column of a file with no header, with two values"
+    if last in pairs and flags <= {last}:
+        return last, "the last column, with two values"
+    if last not in pairs and flags == {first}:
+        return first, "the first column, with two values"
+    return None
+
+
 def describe(column: Column, positive: str | None, reason: str) -> Label:
-    column = _normalised(column)
-    _refuse_missing(column)
-    counts = dict(zip(column.texts.to_pylist(), column.counts().tolist()))
-    by_count = sorted((text for text in counts if counts[text]), key=lambda text: (-counts[text], text))
-    if len(by_count) == 1:
-        raise UserError(
-            f"The label {column.name!r} is {by_count[0]!r} in all {len(column):,} rows. It needs two values."
-        )
-    usual = sorted(by_count[:2])
-    if len(by_count) > 2 and not (set(by_count) <= YES | NO and not {"0", "-1"} <= set(by_count)):
-        extra = ~pc.is_in(column.texts, pa.array(usual, column.texts.type)).to_numpy(False)
-        raise UserError(
-            f"The label {column.name!r} has {len(by_count):,} values, and it needs two. Besides {usual[0]!r} and "
-            f"{usual[1]!r} it has {column.example(extra)}. Mend those rows, or pick another column with --label."
-        )
-    yes, no = ([text for text in by_count if text in side] for side in (YES, NO))
+    """Which of its values is the positive one, and which the negative."""
+    texts = _texts_by_count(column)
+    yes = [text for text in texts if text in YES]
+    no = [text for text in texts if text in NO]
     if positive is not None:
-        chosen = _normalised(Column.of("", pa.array([positive]))).texts[0].as_py()
-        chosen = chosen if chosen in by_count else next((text for text in by_count if _same(text, chosen)), None)
-        if chosen is None:
-            raise UserError(
-                f"--positive is {positive!r}, but the label {column.name!r} holds {names.listed(by_count)}."
-            )
+        chosen = _as_in_column(positive, texts, column.name)
     elif yes and no:
         chosen = yes[0]
     elif len(no) == 1:
-        chosen = next(text for text in by_count if text not in no)
+        chosen = next(text for text in texts if text not in no)
     else:
-        chosen, reason = by_count[1], f"{reason}; the rarer value is taken as positive (--positive changes that)"
-    other = next((text for text in by_count if text != chosen and not (yes and no and _same(text, chosen))), None)
-    if other is None or (len(by_count) > 2 and not (yes and no)):
-        raise UserError(f"The label {column.name!r} holds only {names.listed(by_count)}. It needs two classes.")
-    return Label(column=column.name, positive=chosen, negative=other, reason=reason)
+        chosen = texts[1]
+        reason += "; the rarer value is taken as positive (--positive changes that)"
+
+    if yes and no:  # each class may then have several spellings
+        others = [text for text in texts if not _same(text, chosen)]
+    else:
+        others = [text for text in texts if text != chosen] if len(texts) == 2 else []
+    if not others:
+        raise UserError(f"The label {column.name!r} holds only {names.listed(texts)}. It needs two classes.")
+    return Label(column=column.name, positive=chosen, negative=others[0], reason=reason)
+
+
+def _texts_by_count(column: Column) -> list[str]:
+    """Commonest first. There are two, unless all are spellings of yes and no."""
+    column = _normalised(column)
+    _refuse_missing(column)
+    counts = dict(zip(column.texts.to_pylist(), column.counts().tolist()))
+    texts = sorted((text for text in counts if counts[text]), key=lambda text: (-counts[text], text))
+    if len(texts) == 1:
+        raise UserError(f"The label {column.name!r} is {texts[0]!r} in all {len(column):,} rows. It needs two values.")
+    has_three_levels = {"0", "-1"} <= set(texts)
+    are_spellings = set(texts) <= YES | NO and not has_three_levels
+    if len(texts) > 2 and not are_spellings:
+        usual = sorted(texts[:2])
+        is_extra = ~pc.is_in(column.texts, pa.array(usual, column.texts.type)).to_numpy(zero_copy_only=False)
+        raise UserError(
+            f"The label {column.name!r} has {len(texts):,} values, and it needs two. Besides {usual[0]!r} and "
+            f"{usual[1]!r} it has {column.example(is_extra)}. Mend those rows, or pick another column with --label."
+        )
+    return texts
+
+
+def _as_in_column(positive: str, texts: list[str], name: str) -> str:
+    wanted = _normalised(Column.of("", pa.array([positive]))).texts[0].as_py()
+    if wanted in texts:
+        return wanted
+    for text in texts:
+        if _same(text, wanted):
+            return text
+    raise UserError(f"--positive is {positive!r}, but the label {name!r} holds {names.listed(texts)}.")
 
 
 def read(column: Column, label: Label) -> np.ndarray:
@@ -108,11 +137,11 @@ def is_label_name(name: str) -> bool:
 
 def _could_be_label(column: Column) -> bool:
     """Mostly two values: a few faulty rows should be reported, not send us to another column."""
-    return np.sort(column.counts())[-3:].sum() > 0.9 * len(column)
+    return np.sort(column.counts())[-N_USUAL_TEXTS:].sum() > USUAL_SHARE * len(column)
 
 
 def _classes(column: Column) -> set[str]:
-    if len(column.texts) > 20:
+    if len(column.texts) > MAX_SPELLINGS:
         return set()
     texts = _normalised(column).texts
     return set(texts.filter(~values.is_missing(texts)).to_pylist())

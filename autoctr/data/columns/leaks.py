@@ -18,7 +18,10 @@ MIN_ROWS_PER_VALUE = 5
 EXPLAINED_BY_VALUE = 0.95  # of the label's variance
 EXPLAINED_BY_THRESHOLD = 0.75  # a number with an AUC of .95 explains about half
 EXPLAINED_BY_NAMED_THRESHOLD = 0.25  # for a column that is named like an outcome
-PRIOR_ROWS = 0.1
+PRIOR_ROWS = 0.1  # just enough for a value that has no other row
+MIN_FILLED_SHARE = 1 / 4  # of the negatives, in a column that is empty in all positives
+MAX_MOVED_SHARE = 1 / 2  # of the negatives: an outcome is at rest in most of them
+CHANCE_ERRORS = 4  # standard errors of a correlation
 MIN_SURPRISE = 15  # minus the log of the chance of seeing this by luck
 ONE_SIDED_PRECISION, ONE_SIDED_RATIO = 0.9, 50  # such rows are nearly all positive, and far likelier among positives
 OUTCOME_ODDS = 2  # with a name that tells of an outcome, a far weaker tie is enough
@@ -60,7 +63,8 @@ def find_leak(column: Column, amounts: np.ndarray | None, outcomes: Outcomes) ->
     filled = total - tally[values.is_missing(column.texts)].sum(0)
     if _is_nearly_all_positive(filled, total):
         return "it is filled almost only in positive rows"
-    if not filled[POSITIVE] and filled[NEGATIVE] > total[NEGATIVE] / 4 and _surprise(filled, total) > MIN_SURPRISE:
+    is_often_filled = filled[NEGATIVE] > MIN_FILLED_SHARE * total[NEGATIVE]
+    if not filled[POSITIVE] and is_often_filled and _surprise(filled, total) > MIN_SURPRISE:
         return "it is filled only in negative rows"
 
     resting = tally[:, NEGATIVE].argmax()
@@ -68,7 +72,7 @@ def find_leak(column: Column, amounts: np.ndarray | None, outcomes: Outcomes) ->
     rest = repr(column.texts[resting].as_py()[:30])
     if _is_nearly_all_positive(moved, total):
         return f"it differs from {rest} almost only in positive rows"
-    if is_outcome_name and moved[NEGATIVE] < total[NEGATIVE] / 2 and _odds_differ(moved, total):
+    if is_outcome_name and moved[NEGATIVE] < MAX_MOVED_SHARE * total[NEGATIVE] and _odds_differ(moved, total):
         return f"it is named like an outcome, and whether it is {rest} goes with the label"
 
     if _explained_by_value(tally) > EXPLAINED_BY_VALUE:
@@ -115,7 +119,7 @@ def _leak_among_counts(
         return None
     frame = pd.DataFrame({"rate": rates, "plain": row_numbers, "per impression": row_numbers / impressions.clip(1)})
     correlations = frame.corr("spearman")["rate"].drop("rate")
-    by_chance = 4 / np.sqrt(len(frame))  # four standard errors
+    by_chance = CHANCE_ERRORS / np.sqrt(len(frame))
     if (correlations > max(SIMILAR_RANKS if is_outcome_name else SAME_RANKS, by_chance)).any():
         return "it follows each row's click rate"
     has_clicks = rates > 0

@@ -13,6 +13,15 @@ SEPARATORS = "|^\x02;\t,# "  # Hive writes \x02
 USUAL_SEPARATOR = "|"
 SAMPLE_TEXTS = 5000
 MIN_SHARE_SPLIT = 0.05  # of the distinct texts must have a mark for it to be a separator
+MOST, NEARLY_ALL = 0.5, 0.9
+SPACES_PER_MARK = 10  # that weigh as much as one other separator
+# Items trade places if so many come both first and later, as a number and as shares of the later and the first ones.
+MIN_TRADED, TRADED_SHARE_OF_LATERS, TRADED_SHARE_OF_FIRSTS = 2, 0.5, 0.3
+# Words recur if, in so many texts, the distinct ones are at most this share of all.
+MIN_TEXTS, MAX_DISTINCT_SHARE = 20, 0.4
+# To tell 39,43 from a number:
+MIN_LONG_LATERS = 10  # of which none starts with 0
+MIN_DIGIT_LATERS, MIN_SINGLE_SHARE = 4, 0.25
 
 IN_SQUARE_BRACKETS = r"^\s*\[.*\]\s*$"  # JSON, Python, NumPy and Spark
 IN_ANY_BRACKETS = r"(?s)^\s*(\[.*\]|\{.*\}|\(.*\))\s*$"  # also PostgreSQL, sets and tuples
@@ -33,7 +42,7 @@ def find_separator(column: Column) -> str | None:
     if not len(texts):
         return None
     is_bracketed = values.matches(texts, IN_ANY_BRACKETS)
-    if is_bracketed.mean() > 0.5 and values.matches(texts, r"^\[|[, ]").any():
+    if is_bracketed.mean() > MOST and values.matches(texts, r"^\[|[, ]").any():
         has_commas = values.matches(texts, r"""[,'"]""").any()
         return "," if has_commas else " "
     return next((mark for mark in SEPARATORS if _separates(mark, texts, column)), None)
@@ -46,7 +55,7 @@ def holds(texts: pa.Array, mark: str) -> bool:
 def commonest_mark(column: Column) -> str:
     """For a column that the user calls a list. Spaces also occur inside items, so they weigh little."""
     text = "".join(column.spread(SAMPLE_TEXTS).texts.to_pylist())
-    return max(SEPARATORS, key=lambda mark: text.count(mark) / (10 if mark == " " else 1))
+    return max(SEPARATORS, key=lambda mark: text.count(mark) / (SPACES_PER_MARK if mark == " " else 1))
 
 
 def split(column: Column, separators: list[str], verbatim: bool = False) -> tuple[pa.Array, np.ndarray]:
@@ -129,16 +138,18 @@ def _separates(mark: str, texts: pa.Array, column: Column) -> bool:
     is_first[lengths.cumsum() - lengths] = True
     firsts, laters = (set(items.filter(chosen).to_pylist()) - {""} for chosen in (is_first, ~is_first))
     n_shared = len(firsts & laters)
-    items_trade_places = n_shared >= max(0.5 * len(laters), 0.3 * len(firsts), 2)
+    items_trade_places = n_shared >= max(
+        TRADED_SHARE_OF_LATERS * len(laters), TRADED_SHARE_OF_FIRSTS * len(firsts), MIN_TRADED
+    )
 
-    if mark in ONE_NUMBER and values.matches(texts.filter(lengths > 1), ONE_NUMBER[mark]).mean() > 0.9:
+    if mark in ONE_NUMBER and values.matches(texts.filter(lengths > 1), ONE_NUMBER[mark]).mean() > NEARLY_ALL:
         return items_trade_places and _are_not_digit_groups(laters, mark, column)
     if values.matches(items, rf"^$|{numbers.PLAIN}|^[A-Za-z_#-]*\d[\w-]*$").mean() >= 1 - values.STRAY_SHARE:
         return bool(firsts and laters)  # numbers or codes
-    if np.isfinite(numbers.parse(texts)).mean() > 0.5:
+    if np.isfinite(numbers.parse(texts)).mean() > MOST:
         return False  # such as $1,250.00
     # Words are items if they recur across the texts, as they do not in "Paris, France".
-    recur = len(texts) > 20 and len(firsts | laters) < 0.4 * len(items)
+    recur = len(texts) > MIN_TEXTS and len(firsts | laters) < MAX_DISTINCT_SHARE * len(items)
     return (recur and len(np.unique(lengths)) > 2) or (items_trade_places and (recur or mark != " "))
 
 
@@ -146,8 +157,8 @@ def _are_not_digit_groups(laters: set[str], mark: str, column: Column) -> bool:
     """Is 39,43 two items, or one number? A tenth of a number's later groups start with 0, and no item does."""
     if any(len(item) > 1 and item.startswith("0") for item in laters):
         return False
-    if sum(len(item) > 1 for item in laters) >= 10:
+    if sum(len(item) > 1 for item in laters) >= MIN_LONG_LATERS:
         return True
     # Single digits: a fraction is rarely absent, but many lists have one item.
     is_single = ~values.matches(column.texts, mark) & ~values.is_missing(column.texts)
-    return len(laters) >= 4 and column.counts()[is_single].sum() >= 0.25 * len(column)
+    return len(laters) >= MIN_DIGIT_LATERS and column.counts()[is_single].sum() >= MIN_SINGLE_SHARE * len(column)

@@ -19,6 +19,9 @@ GROUPED_BY_POINTS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
 DECIMAL_COMMA = r"^[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?$"
 UNAMBIGUOUS = r"^-?\d+(\.(\d\d?|\d\d\d\d+|\d\d\de0))?$"
 TWO_READINGS = r"^[-+]?[1-9]\d{{0,2}}[{}]\d{{3}}$"  # 1,250 or 1.250
+SAMPLE_TEXTS = 5000
+PROBE_TEXTS = 100
+MIN_DOTTED = 50  # among so many fractions, some would have been shortened by a last 0
 _EMPTY, _NULL = pa.scalar("", pa.large_string()), pa.scalar(None, pa.large_string())
 
 logger = logging.getLogger(__name__)
@@ -27,7 +30,9 @@ logger = logging.getLogger(__name__)
 def find_decimal_mark(column: Column) -> DecimalMark | None:
     """None if the column has nothing but plain numbers, and so says nothing of commas."""
     if not values.holds_any(column.texts, b","):
-        return "," if values.holds_any(column.texts, b".") and _points_group(column.spread(5000).texts) else None
+        return (
+            "," if values.holds_any(column.texts, b".") and _points_group(column.spread(SAMPLE_TEXTS).texts) else None
+        )
     texts = _bare(column.texts)
     is_doubtful = has_two_readings(texts, ".,")
     n_commas = (values.matches(texts, DECIMAL_COMMA) & ~is_doubtful).sum()
@@ -50,8 +55,8 @@ def parse(texts: pa.Array, decimal_mark: DecimalMark | None = None) -> np.ndarra
     if decimal_mark != ",":
         try:
             filled = pc.if_else(pc.equal(texts, _EMPTY), _NULL, texts)
-            if len(filled) > 100:
-                filled[:100].cast(pa.float64())  # Arrow is slow to fail, as it describes each failure
+            if len(filled) > PROBE_TEXTS:
+                filled[:PROBE_TEXTS].cast(pa.float64())  # Arrow is slow to fail, as it describes each failure
             return filled.cast(pa.float64()).to_numpy(False, writable=True)
         except pa.ArrowInvalid:
             pass
@@ -114,7 +119,7 @@ def _points_group(texts: pa.Array) -> bool:
     dotted = texts.filter(values.matches(texts, r"\."))
     if not len(dotted) or not values.matches(dotted, GROUPED_BY_POINTS).all():
         return False
-    never_drops_zeros = values.matches(dotted, "0$").any() or len(dotted) >= 50  # a tenth of fractions end in one
+    never_drops_zeros = values.matches(dotted, "0$").any() or len(dotted) >= MIN_DOTTED
     has_bare_numbers = values.matches(texts, r"^-?[1-9]\d{1,2}$").any()
     return bool((never_drops_zeros and has_bare_numbers) or values.matches(dotted, r"\..*\.").any())
 

@@ -15,6 +15,7 @@ from autoctr.errors import UserError
 CLICK_WORDS = {"click", "clicks", "clk", "clks"}
 IMPRESSION_WORDS = {"impression", "impressions", "imp", "imps", "impr", "views", "shows", "displays", "exposures"}
 COUNT_WORDS = {"n", "num", "nb", "number", "of", "total", "sum", "count", "cnt"}
+MIN_ROWS_FOR_TOTALS = 10  # among fewer, one row may equal the sum of the others by chance
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Outcomes:
                 f"Data row {row + 1:,} has {n_clicks[row]:g} in {target.column!r} but only {n_shown[row]:g} in "
                 f"{impressions!r}. Mend the rows with more clicks than impressions."
             )
-        if len(n_shown) > 10 and np.isclose(2 * n_shown.max(), n_shown.sum(dtype=float), rtol=1e-6):
+        if len(n_shown) > MIN_ROWS_FOR_TOTALS and np.isclose(2 * n_shown.max(), n_shown.sum(dtype=float), rtol=1e-6):
             raise UserError(f"Data row {n_shown.argmax() + 1:,} holds the totals of all the others. Remove it.")
         rates = np.divide(n_clicks, n_shown, out=np.zeros_like(n_clicks), where=n_shown > 0)
         return cls(rates, n_shown if weights is None else n_shown * weights, n_shown)

@@ -39,6 +39,14 @@ SAMPLE_TEXTS = 2000
 HOUR, DAY = 3600, 86_400
 EARLIEST, LATEST = 3e8, 4e9  # 1979 to 2096: a number outside is no time
 UNNAMED_YEARS = 8e8, 2.2e9  # 1995 to 2039, for a number whose name says nothing
+MOST = 0.5  # of a column's texts
+N_MONTHS = 12
+# A spreadsheet counts days from 1900.
+SPREADSHEET_1970, SPREADSHEET_2000, SPREADSHEET_2050 = 25_569, 36_526, 54_789
+# For a number whose name says nothing to pass as a Unix time:
+MIN_UNNAMED_TEXTS = 20
+MAX_BACKWARD_SHARE = 0.01  # of the steps from row to row, in a log that is in time order
+MIN_RAYLEIGH = 10  # chance gives such a daily rhythm once in e^10 columns
 
 
 def find_format(column: Column, named_as_time: bool = False, preferred: str | None = None) -> str | None:
@@ -48,7 +56,7 @@ def find_format(column: Column, named_as_time: bool = False, preferred: str | No
     if not len(sample):
         return None
     example = sample[len(sample) // 2].as_py().strip()
-    is_written = values.matches(sample, WRITTEN_DATE).mean() > 0.5
+    is_written = values.matches(sample, WRITTEN_DATE).mean() > MOST
     if is_written:
         candidates = _written_formats(example)
     elif named_as_time or TIME_WORDS & set(names.words(column.name)):
@@ -67,7 +75,7 @@ def find_format(column: Column, named_as_time: bool = False, preferred: str | No
         return preferred
     if is_written and len(fitting) > 1:
         return _choose_order(column, fitting)
-    if is_written and not fitting and np.isfinite(_any_spelling(sample, day_first=False)).mean() > 0.5:
+    if is_written and not fitting and np.isfinite(_any_spelling(sample, day_first=False)).mean() > MOST:
         return ISO  # several spellings, which `as_seconds` reads one by one
     return next(iter(fitting), None)
 
@@ -89,7 +97,7 @@ def as_seconds(column: Column, time_format: str | None) -> np.ndarray:
 
 def from_unix(amounts: np.ndarray) -> np.ndarray:
     """Seconds since 1970, from those or from milli-, micro- or nanoseconds."""
-    for _ in range(3):
+    for _unit in ("milli", "micro", "nano"):
         amounts = np.where(amounts > LATEST, amounts / 1000, amounts)
     return np.where((amounts >= 0) & (amounts <= LATEST), amounts, np.nan)
 
@@ -118,20 +126,22 @@ def describe(seconds: float) -> str:
 
 def _behaves_like_unix_time(column: Column, sample: pa.Array) -> bool:
     """Ids can be of the same size. But the rows of a log come in time order, or at least keep to hours of the day."""
-    if not values.matches(sample[:20], r"^\s*[1-9](\d{8}|\.\d+[eE])").all() or names.key(column.name).endswith("id"):
+    if not values.matches(sample[:MIN_UNNAMED_TEXTS], r"^\s*[1-9](\d{8}|\.\d+[eE])").all() or names.key(
+        column.name
+    ).endswith("id"):
         return False
     seconds = _parse(sample, UNIX)
     low, high = UNNAMED_YEARS
-    if ((seconds > low) & (seconds < high)).mean() < 1 - values.STRAY_SHARE or len(seconds) < 20:
+    if ((seconds > low) & (seconds < high)).mean() < 1 - values.STRAY_SHARE or len(seconds) < MIN_UNNAMED_TEXTS:
         return False
     seconds = seconds[np.isfinite(seconds)]
     by_row = _parse(column.texts, UNIX)[column.codes]
-    if np.ptp(seconds) > HOUR and (np.diff(by_row) < 0).mean() < 0.01:
+    if np.ptp(seconds) > HOUR and (np.diff(by_row) < 0).mean() < MAX_BACKWARD_SHARE:
         return True
     # Rayleigh's test on one value for each hour that occurs, so that a few runs of ids can't pass for a rhythm.
     hours = np.unique(seconds // HOUR)
     rhythm = np.abs(np.exp(2j * np.pi * hours / 24).mean())
-    return bool(len(hours) * rhythm**2 > 10)  # by chance, once in e^10 columns
+    return bool(len(hours) * rhythm**2 > MIN_RAYLEIGH)
 
 
 def _written_formats(example: str) -> list[str]:
@@ -160,36 +170,49 @@ def _choose_order(column: Column, fitting: dict[str, np.ndarray]) -> str:
 
 
 def _other_spellings(column: Column, chosen: np.ndarray, time_format: str) -> np.ndarray:
+    """The seconds of the `chosen` texts, which `time_format` doesn't fit."""
     texts = column.texts.filter(chosen)
-    seconds = np.full(len(texts), np.nan)
     is_date = values.matches(texts, WRITTEN_DATE)
-    for candidate in (*(formats[0] for formats in DIGIT_FORMATS.values()), UNIX, SPREADSHEET):
-        rest = ~is_date & np.isnan(seconds)
-        if candidate.startswith("%"):
-            rest &= pc.binary_length(ids.as_ids(texts)).to_numpy() == len(candidate) + len("YY")
+    trained_order = re.match(r"%([dm])[-/]%[dm]", time_format)
+    day_first = trained_order[1] == "d" if trained_order else None
+
+    seconds = np.empty(len(texts))
+    seconds[~is_date] = _any_number(texts.filter(~is_date))
+    seconds[is_date] = _any_spelling(texts.filter(is_date), bool(day_first))
+
+    has_order = values.matches(texts, DAY_AND_MONTH) & np.isfinite(seconds)
+    is_unsure = np.zeros(len(column.texts), bool)
+    is_unsure[np.flatnonzero(chosen)[has_order]] = _order_is_in_doubt(texts.filter(has_order), day_first)
+    if is_unsure.any():
+        raise UserError(
+            f"Column {column.name!r} was read as {time_format}, but has {column.example(is_unsure)}, so the order of "
+            "day and month is in doubt. Save the dates as YYYY-MM-DD, or pass --time-format, such as '%d/%m/%Y'."
+        )
+    return seconds
+
+
+def _any_number(texts: pa.Array) -> np.ndarray:
+    """By the first of the formats for bare numbers that gives a plausible time."""
+    seconds = np.full(len(texts), np.nan)
+    lengths = pc.binary_length(ids.as_ids(texts)).to_numpy()
+    candidates = {formats[0]: lengths == length for length, formats in DIGIT_FORMATS.items()}
+    candidates |= dict.fromkeys((UNIX, SPREADSHEET), np.ones(len(texts), bool))
+    for candidate, may_fit in candidates.items():
+        rest = may_fit & np.isnan(seconds)
         if rest.any():
             found = _parse(texts.filter(rest), candidate)
             seconds[rest] = np.where((found > EARLIEST) & (found < LATEST), found, np.nan)
-
-    trained_order = re.match(r"%([dm])[-/]%[dm]", time_format)
-    day_first = bool(trained_order and trained_order[1] == "d")
-    seconds[is_date] = _any_spelling(texts.filter(is_date), day_first)
-    has_order = values.matches(texts, DAY_AND_MONTH) & np.isfinite(seconds)
-    if has_order.any():
-        leading = pc.extract_regex(texts.filter(has_order), r"(?P<a>\d+)\D(?P<b>\d+)")
-        first, second = (leading.field(name).cast(pa.int64()).to_numpy() for name in "ab")
-        if trained_order:
-            is_unsure = (second if day_first else first) > 12  # the order has changed, so other rows are misread
-        else:
-            is_unsure = (first <= 12) & (second <= 12) & (first != second)
-        if is_unsure.any():
-            flagged = np.zeros(len(column.texts), bool)
-            flagged[np.flatnonzero(chosen)[has_order][is_unsure]] = True
-            raise UserError(
-                f"Column {column.name!r} was read as {time_format}, but has {column.example(flagged)}, so the order of "
-                "day and month is in doubt. Save the dates as YYYY-MM-DD, or pass --time-format, such as '%d/%m/%Y'."
-            )
     return seconds
+
+
+def _order_is_in_doubt(texts: pa.Array, day_first: bool | None) -> np.ndarray:
+    """For texts that start with a day and a month. `day_first` is the order in training, if there was one."""
+    leading = pc.extract_regex(texts, r"(?P<first>\d+)\D(?P<second>\d+)")
+    first, second = (leading.field(name).cast(pa.int64()).to_numpy() for name in ("first", "second"))
+    if day_first is None:
+        return (first <= N_MONTHS) & (second <= N_MONTHS) & (first != second)
+    months = second if day_first else first
+    return months > N_MONTHS  # the order has changed, so other rows are misread
 
 
 def _any_spelling(texts: pa.Array, day_first: bool) -> np.ndarray:
@@ -206,9 +229,10 @@ def _any_spelling(texts: pa.Array, day_first: bool) -> np.ndarray:
 def _parse(texts: pa.Array, time_format: str) -> np.ndarray:
     if time_format == UNIX:
         return from_unix(numbers.parse(texts))
-    if time_format == SPREADSHEET:  # days since 1900, here those of 2000 to 2049
+    if time_format == SPREADSHEET:
         days = numbers.parse(texts)
-        return np.where((days >= 36_526) & (days < 54_789), np.rint((days - 25_569) * DAY), np.nan)
+        is_plausible = (days >= SPREADSHEET_2000) & (days < SPREADSHEET_2050)
+        return np.where(is_plausible, np.rint((days - SPREADSHEET_1970) * DAY), np.nan)
     if time_format == ISO and (seconds := _by_arrow(texts)) is not None:
         return seconds
     return _by_pandas(texts, time_format)

@@ -18,6 +18,8 @@ from autoctr.data.read.column import Column
 MAX_VALUES = 2_000_000  # the rarer ones count as unseen
 MAX_IDS = 1 << 21  # with the values of later rows. That many fit in a part of a statistic's key.
 MAX_FOLDED_VALUES = 10_000  # beyond this they are hashes, in which case may matter
+# A list keeps as many items as nearly all training rows have, within these bounds.
+WHOLE_LISTS_SHARE = 0.99
 MIN_ITEMS, MAX_ITEMS = 32, 256
 
 CountRuns = tuple[tuple[int, int], ...]  # (count, how many values have it), by falling count
@@ -118,7 +120,7 @@ class Multi(Categorical):
     def fit_list(cls, key: str, column: Column, spec: ColumnSpec, tables: Tables, owner: Categorical | None) -> Self:
         separator, verbatim = spec.separator or lists.USUAL_SEPARATOR, bool(spec.verbatim)
         items, counts, lengths = _items(column, spec)
-        width = max(1, min(lengths.max(), max(MIN_ITEMS, np.quantile(lengths, 0.99)), MAX_ITEMS))
+        width = max(1, min(lengths.max(), max(MIN_ITEMS, np.quantile(lengths, WHOLE_LISTS_SHARE)), MAX_ITEMS))
         unused = [mark for mark in lists.SEPARATORS if not lists.holds(items, mark)]
         if owner:
             vocabulary = {"shares": owner.key, "folds_case": owner.folds_case, "count_runs": owner.count_runs}
@@ -141,24 +143,33 @@ class Multi(Categorical):
     @classmethod
     def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
         read = [columns[encoder.column] for encoder in encoders]
-        items, owners = zip(*(encoder._split(column) for encoder, column in zip(encoders, read)))
-        distinct = [own.dictionary_encode() for own in items]
+        splits = [encoder._split(column) for encoder, column in zip(encoders, read)]
+        distinct = [items.dictionary_encode() for items, _ in splits]
         bundle = Bundle([own.dictionary for own in distinct])
         found = vocabularies.look_up(encoders, bundle, tables)
+
         channels = {}
-        for place, (encoder, column) in enumerate(zip(encoders, read)):
-            own = found[bundle.spans[place]].astype(encoder._id_type(tables)).take(distinct[place].indices.to_numpy())
-            padded = encoder._padded(own, owners[place], len(column.texts))
-            channels[f"{encoder.key}.id"] = padded.take(column.codes, axis=0)
+        for encoder, column, (_, owners), own, span in zip(encoders, read, splits, distinct, bundle.spans):
+            distinct_ids = found[span].astype(encoder._id_type(tables))
+            item_ids = distinct_ids.take(own.indices.to_numpy())
+            distinct_lists = encoder._padded(item_ids, owners, len(column.texts))
+            channels[f"{encoder.key}.id"] = distinct_lists.take(column.codes, axis=0)
         return channels
 
-    def _padded(self, found: np.ndarray, owners: np.ndarray, n_lists: int) -> np.ndarray:
-        found, owners = found[found != MISSING], owners[found != MISSING]
+    def _padded(self, item_ids: np.ndarray, owners: np.ndarray, n_lists: int) -> np.ndarray:
+        """[lists, width], from the items of all lists end to end, and the list that each is in."""
+        is_item = item_ids != MISSING
+        item_ids = item_ids[is_item]
+        owners = owners[is_item]
+
         lengths = np.bincount(owners, minlength=n_lists)
-        slots = np.arange(len(found)) - (lengths.cumsum() - np.minimum(lengths, self.width))[owners]
-        padded = np.full((n_lists, self.width), PADDING, found.dtype)
+        first_kept = lengths.cumsum() - np.minimum(lengths, self.width)
+        slots = np.arange(len(item_ids)) - first_kept[owners]
+        is_kept = slots >= 0
+
+        padded = np.full((n_lists, self.width), PADDING, item_ids.dtype)
         padded[:, 0] = MISSING
-        padded[owners[slots >= 0], slots[slots >= 0]] = found[slots >= 0]
+        padded[owners[is_kept], slots[is_kept]] = item_ids[is_kept]
         return padded
 
     def _unseen_values(self, column: Column, tables: Tables) -> pa.Array:

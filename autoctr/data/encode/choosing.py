@@ -1,5 +1,6 @@
 """Which columns and combinations get statistics and, in a timed log, histories."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from autoctr.data.encode.channels import FIRST_ID, Channels
 from autoctr.data.encode.clock import Timeline
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.history import History
-from autoctr.data.encode.numeric import Datetime, Elapsed, Vector
+from autoctr.data.encode.numeric import CYCLES, Datetime, Elapsed, Vector
 from autoctr.data.encode.statistics import Folds, Part, Statistic
 
 MIN_VALUES_FOR_STATISTICS = 16  # an embedding learns all there is to know about fewer
@@ -80,8 +81,8 @@ def _parts(encoder: ColumnEncoder) -> list[Part]:
     if isinstance(encoder, Vector):
         return []
     shown = f"{name} (time since)" if isinstance(encoder, Elapsed) else name
-    bins = Part(name=shown, column=name, channel=f"{key}.bin", step=-(-encoder.n_bins // BINS_IN_COMBINATIONS))
+    bins = Part(name=shown, column=name, channel=f"{key}.bin", step=math.ceil(encoder.n_bins / BINS_IN_COMBINATIONS))
     if not isinstance(encoder, Datetime):
         return [bins]
-    cycles = [Part(name=f"{name} ({cycle})", column=name, channel=f"{key}.{cycle}") for cycle in ("hour", "weekday")]
+    cycles = [Part(name=f"{name} ({cycle})", column=name, channel=f"{key}.{cycle}") for cycle in CYCLES]
     return [*cycles, bins] if encoder.has_trend else cycles

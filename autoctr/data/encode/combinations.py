@@ -12,12 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from autoctr.data.encode.channels import Channels
+from autoctr.data.encode.regression import Regression
 from autoctr.data.encode.statistics import Folds, Part
 
 SAMPLE_ROWS = 200_000
-MAX_PARTS = 14
-MAX_ORDER = 3
+MAX_PARTS = 14  # whose 91 pairs are all tried
+MAX_ORDER = 3  # as many parts as fit in a key
+REPEATED = 10  # rows with one value, from which its statistics say something
 MIN_GAIN = 12  # chi-squared with 2 degrees of freedom: chance gives this once in 400 tries
+
+Members = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -47,86 +51,68 @@ def choose(
     for index in shortlist:
         fit.add(fit.leave_one_out(codes[index]))
 
-    sizes = [int(column.max()) + 1 for column in codes]
-
-    def keys(members: tuple[int, ...]) -> np.ndarray:
-        packed = codes[members[0]]
-        for index in members[1:]:
-            packed = packed * sizes[index] + codes[index]
-        if math.prod(sizes[index] for index in members) <= len(packed):  # few enough to count without renumbering
-            return packed
-        return pa.array(packed).dictionary_encode().indices.to_numpy().astype(np.intp)
-
-    def gain_of(members: tuple[int, ...]) -> float:
-        return fit.gain(fit.leave_one_out(keys(members)))
-
-    def reads_each_once(members: tuple[int, ...]) -> bool:
-        return len({parts[index].name for index in members}) == len(members)
-
-    tried: set[tuple[int, ...]] = set(filter(reads_each_once, combinations(shortlist, 2)))
-    queue = sorted((-gain_of(members), members) for members in tried)
+    candidates = _Candidates(parts, codes, fit)
+    for pair in combinations(shortlist, 2):
+        candidates.offer(pair)
+    # On large data, weak ones would cost more time than they are worth.
+    allows_weak = len(folds.labels) <= SAMPLE_ROWS
     chosen: list[Combination] = []
-    min_gain: float = MIN_GAIN
-    while queue and len(chosen) < limit:
-        if -queue[0][0] <= min_gain:
-            if len(folds.labels) > SAMPLE_ROWS:  # on large data, weak ones would cost more time than they are worth
-                break
-            min_gain = -math.inf
-        # Gains mostly fall as the fit improves, so only the front of the queue needs a fresh one.
-        members = heapq.heappop(queue)[1]
-        gain = fit.gain(features := fit.leave_one_out(keys(members)))
-        if gain <= min_gain or (queue and gain < -queue[0][0]):
-            heapq.heappush(queue, (-gain, members))
-            continue
-        chosen.append(Combination(tuple(parts[index] for index in members), is_weak=min_gain < MIN_GAIN))
-        fit.add(features)
-        for index in third_members if len(members) < MAX_ORDER else ():
-            if (larger := tuple(sorted({*members, index}))) not in tried and reads_each_once(larger):
-                tried.add(larger)
-                heapq.heappush(queue, (-gain_of(larger), larger))
+    for is_weak in (False, True) if allows_weak else (False,):
+        min_gain = -math.inf if is_weak else MIN_GAIN
+        while len(chosen) < limit and (members := candidates.take_best(min_gain)):
+            chosen.append(Combination(tuple(parts[index] for index in members), is_weak))
+            if len(members) < MAX_ORDER:
+                for index in third_members:
+                    candidates.offer(tuple(sorted({*members, index})))
     return chosen
 
 
-def _shortlist(codes: list[np.ndarray], fit: "Regression", length: int) -> list[int]:
+class _Candidates:
+    """Combinations, by the gain that each had when it was last looked at. A member is a place among the parts."""
+
+    def __init__(self, parts: list[Part], codes: list[np.ndarray], fit: Regression) -> None:
+        self._parts = parts
+        self._codes = codes
+        self._n_values = [int(own.max()) + 1 for own in codes]
+        self._fit = fit
+        self._offered: set[Members] = set()
+        self._queue: list[tuple[float, Members]] = []  # a heap, so the gains are negated
+
+    def offer(self, members: Members) -> None:
+        reads_each_once = len({self._parts[index].name for index in members}) == len(members)
+        if reads_each_once and members not in self._offered:
+            self._offered.add(members)
+            heapq.heappush(self._queue, (-self._fit.gain(self._features(members)), members))
+
+    def take_best(self, min_gain: float) -> Members | None:
+        """It joins the fit. Gains mostly fall as the fit improves, so only the front of the queue needs a fresh one."""
+        while self._best_gain > min_gain:
+            _, members = heapq.heappop(self._queue)
+            features = self._features(members)
+            gain = self._fit.gain(features)
+            if gain > min_gain and gain >= self._best_gain:
+                self._fit.add(features)
+                return members
+            heapq.heappush(self._queue, (-gain, members))
+        return None
+
+    @property
+    def _best_gain(self) -> float:
+        return -self._queue[0][0] if self._queue else -math.inf
+
+    def _features(self, members: Members) -> np.ndarray:
+        first, *others = members
+        keys = self._codes[first]
+        for index in others:
+            keys = keys * self._n_values[index] + self._codes[index]
+        if math.prod(self._n_values[index] for index in members) > len(keys):  # too many to count as they are
+            keys = pa.array(keys).dictionary_encode().indices.to_numpy().astype(np.intp)
+        return self._fit.leave_one_out(keys)
+
+
+def _shortlist(codes: list[np.ndarray], fit: Regression, length: int) -> list[int]:
     """The most telling columns, and those with the most repeated values: a user id may say nothing by itself."""
     by_gain = np.argsort([-fit.gain(fit.leave_one_out(column)) for column in codes], kind="stable")
-    by_variety = np.argsort([-(np.bincount(column) >= 10).sum() for column in codes], kind="stable")
+    by_variety = np.argsort([-(np.bincount(column) >= REPEATED).sum() for column in codes], kind="stable")
     in_turns = dict.fromkeys(np.stack([by_gain, by_variety], axis=1).ravel().tolist())
     return sorted(list(in_turns)[:length])
-
-
-class Regression:
-    """A logistic regression that grows by one group of features at a time."""
-
-    def __init__(self, labels: np.ndarray, impressions: np.ndarray | None) -> None:
-        self.labels = labels.astype(np.float32)
-        self.weights = np.float32(1) if impressions is None else impressions
-        prior = np.clip(np.average(self.labels, weights=impressions), 1e-6, 1 - 1e-6)
-        self.start_at(np.full(len(labels), np.log(prior / (1 - prior)), np.float32))
-
-    def gain(self, features: np.ndarray) -> float:
-        """The score test's chi-squared for adding these [features, rows]."""
-        return float(self._newton_step(features) @ (features @ self.residuals))
-
-    def add(self, features: np.ndarray) -> None:
-        for _ in range(2):
-            self.start_at(self.logits + (self._newton_step(features) @ features).clip(-2, 2))
-
-    def start_at(self, logits: np.ndarray) -> None:
-        self.logits = logits.clip(-12, 12)
-        predicted = 1 / (1 + np.exp(-self.logits))
-        self.residuals = self.weights * (self.labels - predicted)
-        self.curvatures = self.weights * predicted * (1 - predicted)
-
-    def leave_one_out(self, keys: np.ndarray) -> np.ndarray:
-        """For each row: what the other rows with its key suggest, how many they are, and a constant."""
-        pull, mass = (np.bincount(keys, w).astype(np.float32).take(keys) - w for w in (self.residuals, self.curvatures))
-        suggestion = pull / (mass + 1)
-        # In a common key, leaving a row out mirrors its own label: a negative slope is that leak, not signal.
-        suggestion *= suggestion @ self.residuals > 0
-        counts = np.log(np.bincount(keys).clip(1).astype(np.float32)).take(keys)
-        return np.stack([suggestion, counts, np.ones_like(counts)])
-
-    def _newton_step(self, features: np.ndarray) -> np.ndarray:
-        hessian = (features * self.curvatures) @ features.T + np.eye(len(features))
-        return np.linalg.solve(hessian, features @ self.residuals).astype(np.float32)

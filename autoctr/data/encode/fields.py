@@ -1,6 +1,7 @@
 """A trial's choice of encodings, and the fields that it makes from the channels."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
@@ -11,11 +12,15 @@ from autoctr.config import Config
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.categorical import Categorical, Multi
 from autoctr.data.encode.history import AGE_UNIT, History
-from autoctr.data.encode.numeric import MAX_BINS, VALUE_UNIT, Datetime, Elapsed, Scaled, Vector
+from autoctr.data.encode.numeric import CYCLES, MAX_BINS, VALUE_UNIT, Datetime, Elapsed, Scaled, Vector
 from autoctr.data.encode.statistics import COUNT_UNIT, RATE_UNIT, Keyed
 
 MAX_COMBINATIONS = 32
 N_COUNT_LEVELS = 6  # of a combination, each with an embedding row
+# These bring the numbers that a network reads to about zero mean and unit variance.
+RANK_SPAN = 3
+DOUBLINGS = 3  # of a count or an age, to one unit
+COUNT_SHIFT, AGE_SHIFT = -1, -2
 
 
 class Encoding(Config):
@@ -71,34 +76,15 @@ class Field:
 
 def make_fields(catalog: Catalog, encoding: Encoding) -> list[Field]:
     """Plain fields, those with two numbers, histories, lists: the order in which the embedding wants them."""
-    fading = catalog.fading_histories
-    statistics = [s for s in catalog.statistics if s not in fading] if encoding.uses_statistics else []
-    own = {s.parts[0].column: _numbers(s, encoding) for s in statistics if len(s.parts) == 1}
-    fields = []
-    for encoder in catalog.columns:
-        name, key = encoder.column, encoder.key
-        if isinstance(encoder, Categorical):
-            width = encoder.width if isinstance(encoder, Multi) else 1
-            n_ids = encoder.n_ids(max(encoding.min_count, encoder.min_count))
-            field = Field(name, (name,), f"{key}.id", n_ids, width=width, numbers=own.get(name, ()))
-            fields.append(replace(field, count_runs=encoder.count_runs, turnover=encoder.turnover))
-        elif isinstance(encoder, Datetime):
-            fields.append(Field(f"{name} (hour)", (name,), f"{key}.hour", 25))
-            fields.append(Field(f"{name} (weekday)", (name,), f"{key}.weekday", 8))
-            fields += [_numeric(encoder, encoding)] if encoder.has_trend else []
-        elif isinstance(encoder, Elapsed):
-            columns = (name, encoder.event_column)
-            fields.append(replace(_numeric(encoder, encoding), name=f"{name} (time since)", columns=columns))
-        elif isinstance(encoder, Vector):
-            fields += _vector(encoder)
-        elif fields and fields[-1].columns == (name,) and not fields[-1].numbers:
-            # A column that is read both ways stays one field, unless statistics take the place for its numbers.
-            fields[-1] = replace(fields[-1], numbers=_value_and_rank(encoder))
-        else:
-            fields.append(_numeric(encoder, encoding))
-    combinations = [s for s in statistics if len(s.parts) > 1 and (encoding.weak_combinations or not s.is_weak)]
-    fields += [_combination(s, encoding) for s in combinations[: encoding.n_combinations]]
-    fields += [_history(history) for history in fading if encoding.history]
+    histories = catalog.fading_histories
+    statistics = [own for own in catalog.statistics if own not in histories] if encoding.uses_statistics else []
+    numbers_of_ids = {own.parts[0].column: _numbers(own, encoding) for own in statistics if len(own.parts) == 1}
+    combinations = [own for own in statistics if len(own.parts) > 1 and (encoding.weak_combinations or not own.is_weak)]
+
+    fields = _of_columns(catalog, encoding, numbers_of_ids)
+    fields += [_combination(own, encoding) for own in combinations[: encoding.n_combinations]]
+    if encoding.history:
+        fields += map(_history, histories)
     fields = [field for field in fields if encoding.without_column not in field.columns]
     fields.sort(key=lambda field: (field.width > 1, len(field.numbers)))
     return _with_shared_rows(fields, catalog)
@@ -108,6 +94,49 @@ def first_rows(fields: Sequence[Field]) -> list[int]:
     """Where each field's ids start in the table, whose row 0 is padding."""
     starts = list(accumulate((field.n_rows for field in fields), initial=1))
     return [starts[place if field.candidate is None else field.candidate] for place, field in enumerate(fields)]
+
+
+def _of_columns(catalog: Catalog, encoding: Encoding, numbers_of_ids: Mapping[str, tuple[Number, ...]]) -> list[Field]:
+    fields = []
+    for encoder in catalog.columns:
+        if isinstance(encoder, Categorical):
+            fields.append(_ids(encoder, encoding, numbers_of_ids.get(encoder.column, ())))
+        elif isinstance(encoder, Datetime):
+            fields += _datetime(encoder, encoding)
+        elif isinstance(encoder, Elapsed):
+            columns = (encoder.column, encoder.event_column)
+            fields.append(replace(_numeric(encoder, encoding), name=f"{encoder.column} (time since)", columns=columns))
+        elif isinstance(encoder, Vector):
+            fields += _vector(encoder)
+        elif fields and fields[-1].columns == (encoder.column,) and not fields[-1].numbers:
+            # A column that is read both ways stays one field, unless statistics take the place for its numbers.
+            fields[-1] = replace(fields[-1], numbers=_value_and_rank(encoder))
+        else:
+            fields.append(_numeric(encoder, encoding))
+    return fields
+
+
+def _ids(encoder: Categorical, encoding: Encoding, numbers: tuple[Number, ...]) -> Field:
+    return Field(
+        name=encoder.column,
+        columns=(encoder.column,),
+        channel=f"{encoder.key}.id",
+        n_ids=encoder.n_ids(max(encoding.min_count, encoder.min_count)),
+        width=encoder.width if isinstance(encoder, Multi) else 1,
+        numbers=numbers,
+        count_runs=encoder.count_runs,
+        turnover=encoder.turnover,
+    )
+
+
+def _datetime(encoder: Datetime, encoding: Encoding) -> list[Field]:
+    fields = [
+        Field(f"{encoder.column} ({cycle})", (encoder.column,), f"{encoder.key}.{cycle}", n_ids=1 + length)
+        for cycle, length in CYCLES.items()
+    ]
+    if encoder.has_trend:
+        fields.append(_numeric(encoder, encoding))
+    return fields
 
 
 def _with_shared_rows(fields: list[Field], catalog: Catalog) -> list[Field]:
@@ -124,7 +153,7 @@ def _history(history: History) -> Field:
     numbers = []
     for scale in ("", *range(len(history.scales))):
         numbers += [_count(f"{history.key}.count{scale}"), Number(f"{history.key}.rate{scale}", 1 / RATE_UNIT)]
-    numbers += [Number(f"{history.key}.{age}", 1 / (3 * AGE_UNIT), -2) for age in ("first", "last")]
+    numbers += [Number(f"{history.key}.{age}", 1 / (DOUBLINGS * AGE_UNIT), AGE_SHIFT) for age in ("first", "last")]
     field = _combination(history, Encoding())
     return replace(field, name=f"{field.name} (history)", numbers=tuple(numbers))
 
@@ -138,14 +167,17 @@ def _vector(encoder: Vector) -> list[Field]:
 
 
 def _numeric(encoder: Scaled, encoding: Encoding) -> Field:
-    step = -(-encoder.n_bins // (1 if encoding.numeric == "continuous" else encoding.n_bins))
+    n_wanted = 1 if encoding.numeric == "continuous" else encoding.n_bins
+    step = math.ceil(encoder.n_bins / n_wanted)
+    n_ids = 1 + math.ceil(encoder.n_bins / step)  # the first is for a missing number
     numbers = () if encoding.numeric == "binned" else _value_and_rank(encoder)
-    n_ids = 1 - (-encoder.n_bins // step)
     return Field(encoder.column, (encoder.column,), f"{encoder.key}.bin", n_ids, step, numbers=numbers)
 
 
 def _value_and_rank(encoder: Scaled) -> tuple[Number, Number]:
-    return Number(f"{encoder.key}.value", 1 / VALUE_UNIT), Number(f"{encoder.key}.bin", 3 / encoder.n_bins, -1.5)
+    value = Number(f"{encoder.key}.value", 1 / VALUE_UNIT)
+    rank = Number(f"{encoder.key}.bin", RANK_SPAN / encoder.n_bins, -RANK_SPAN / 2)
+    return value, rank
 
 
 def _combination(statistic: Keyed, encoding: Encoding) -> Field:
@@ -166,4 +198,4 @@ def _numbers(statistic: Keyed, encoding: Encoding) -> tuple[Number, Number]:
 
 
 def _count(channel: str) -> Number:
-    return Number(channel, 1 / (3 * COUNT_UNIT), -1)
+    return Number(channel, 1 / (DOUBLINGS * COUNT_UNIT), COUNT_SHIFT)

@@ -10,7 +10,7 @@ from autoctr.data.encode import ledger
 from autoctr.data.encode.channels import UNSEEN, Channels
 from autoctr.data.encode.clock import Timeline
 from autoctr.data.encode.ledger import FIRST, LAST, NO_KEY, Ledger
-from autoctr.data.encode.statistics import KEY_BITS, Keyed, count_and_rate
+from autoctr.data.encode.statistics import KEY_BITS, MAX_COUNT_CODE, Keyed, count_and_rate
 
 N_SCALES = 4
 AGE_UNIT = 8  # a doubling in an age's channel
@@ -85,4 +85,4 @@ class History(Keyed):
 
     def _age_codes(self, ages: np.ndarray) -> np.ndarray:
         steps = np.clip(ages, 0, MAX_AGE * self.scales[-1]) * (AGE_STEPS / self.scales[0])
-        return np.minimum(np.rint(AGE_UNIT * np.log2(1 + steps)), 255).astype(np.uint8)
+        return np.minimum(np.rint(AGE_UNIT * np.log2(1 + steps)), MAX_COUNT_CODE).astype(np.uint8)

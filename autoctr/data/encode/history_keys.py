@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autoctr.config import rounded
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.clock import STRAY_SHARE, Timeline
-from autoctr.data.encode.combinations import Regression
 from autoctr.data.encode.history import N_SCALES, History
 from autoctr.data.encode.ledger import Ledger
+from autoctr.data.encode.regression import Regression, click_rate
 from autoctr.data.encode.statistics import COUNT_UNIT, RATE_UNIT, Part
 
 SAMPLE_ROWS = 200_000  # the latest, as a random sample would thin out every key's past
@@ -23,6 +24,7 @@ MIN_GAIN = 26  # chi-squared with 12 degrees of freedom: chance gives this once 
 SHORTEST_SCALE = 1 / 200  # of the training rows' span: an hour in a log of eight days
 SHORTEST_REFRESH_SHARE = 1 / 4  # the last minutes before a refresh tell which items are on the rise
 LONGEST_SCALE = 1 / 2
+SCALE_DIGITS = 3
 
 
 def time_scales(times: np.ndarray, refresh: int | None) -> tuple[float, ...]:
@@ -31,7 +33,9 @@ def time_scales(times: np.ndarray, refresh: int | None) -> tuple[float, ...]:
     if first == last:
         return ()
     shortest = min(SHORTEST_SCALE * (last - first), SHORTEST_REFRESH_SHARE * (refresh or np.inf))
-    return tuple(float(f"{scale:.3g}") for scale in np.geomspace(shortest, LONGEST_SCALE * (last - first), N_SCALES))
+    return tuple(
+        rounded(scale, SCALE_DIGITS) for scale in np.geomspace(shortest, LONGEST_SCALE * (last - first), N_SCALES)
+    )
 
 
 def choose(
@@ -42,7 +46,7 @@ def choose(
     sample = {part.channel: channels[part.channel][rows] for part in (*ids, *others)}
     in_order = Timeline(events, np.arange(len(rows)))
     fit = Regression(events.labels, events.impressions)
-    prior = float(np.clip(np.average(events.labels, weights=events.impressions), 1e-6, 1 - 1e-6))
+    prior = float(click_rate(events.labels, events.impressions))
 
     # What a network learns from the plain columns must not be credited to a history.
     partners = sorted(others, key=lambda part: fit.gain(fit.leave_one_out(part.codes(sample))), reverse=True)

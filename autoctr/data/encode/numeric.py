@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import Literal, Self
+from typing import Literal, Self, TypedDict
 
 import numpy as np
 
@@ -20,6 +20,12 @@ MAX_BINS = 254
 VALUE_UNIT = 4096  # one standard deviation in a `value` channel
 MAX_VECTOR_LENGTH = 2048
 WEEKDAY_OF_1970 = 3  # its first day was a Thursday
+CYCLES = {"hour": 24, "weekday": 7}  # a date's channels, and their lengths
+MAX_UNITS = 2**15 - 1  # in a `value` channel: eight standard deviations
+N_CAPPINGS = 4  # of the counts of common values. Each lowers the cap, and it soon settles.
+GROUP_DIGITS = 3  # after a thousands separator. Only a number with so many decimals can be taken for such a group.
+MAX_EXACT = 1e9  # a larger float has too few decimals left to count them
+OVERSHOOT = 10  # times the largest training value
 
 
 class Scaled(Encoder):
@@ -81,9 +87,13 @@ class Numeric(Scaled):
 
     @cached_property
     def _n_decimals(self) -> int:
-        """That the training values have, up to 3. An edge lies halfway between two of them."""
-        sums = np.array([*(2 * np.array(self.edges).clip(-1e9, 1e9)), self.low % 1, self.high % 1])
-        return next((n for n in range(3) if np.allclose(sums.round(n), sums, rtol=0, atol=1e-6)), 3)
+        """That the training values have, up to GROUP_DIGITS. An edge lies halfway between two of them."""
+        sums_of_neighbours = 2 * np.array(self.edges).clip(-MAX_EXACT, MAX_EXACT)
+        amounts = np.r_[sums_of_neighbours, self.low % 1, self.high % 1]
+        for n_decimals in range(GROUP_DIGITS):
+            if np.allclose(amounts.round(n_decimals), amounts, rtol=0, atol=1e-6):
+                return n_decimals
+        return GROUP_DIGITS
 
     def _resolved(self, column: Column, amounts: np.ndarray) -> np.ndarray:
         """Training never met 1,250, nor among whole numbers 1.250. Its values must tell which reading is meant."""
@@ -93,13 +103,15 @@ class Numeric(Scaled):
         readings = np.stack([amounts, numbers.parse(column.texts, ",")])
         small, large = np.take_along_axis(readings, np.abs(readings).argsort(0), 0)
         small_fits, large_fits = ((self.low <= reading) & (reading <= self.high) for reading in (small, large))
-        if self._n_decimals == 3 and (unsure := is_doubtful & small_fits & large_fits).any():
+        had_long_decimals = self._n_decimals == GROUP_DIGITS
+        unsure = is_doubtful & small_fits & large_fits
+        if had_long_decimals and unsure.any():
             raise UserError(
                 f"Column {column.name!r} holds {column.example(unsure)}, where the comma may mark thousands or "
                 "decimals. Save the numbers as in training, with a decimal point and no thousands separator."
             )
         # Three decimals are odd where training had fewer, so there the large reading may overshoot a little.
-        reach = max(abs(self.low), abs(self.high)) * (1 if self._n_decimals == 3 else 10)
+        reach = max(abs(self.low), abs(self.high)) * (1 if had_long_decimals else OVERSHOOT)
         is_small = np.abs(large) > reach
         return np.where(is_doubtful, np.where(is_small, small, large), amounts)
 
@@ -222,7 +234,8 @@ def bins(amounts: np.ndarray, n_edges_at_or_below: np.ndarray) -> np.ndarray:
 
 
 def cycles(seconds: np.ndarray) -> Channels:
-    places = {"hour": seconds // times.HOUR % 24, "weekday": (seconds // times.DAY + WEEKDAY_OF_1970) % 7}
+    since_1970 = {"hour": seconds // times.HOUR, "weekday": seconds // times.DAY + WEEKDAY_OF_1970}
+    places = {name: since_1970[name] % length for name, length in CYCLES.items()}
     return {name: np.where(np.isnan(seconds), MISSING, 1 + own).astype(np.uint8) for name, own in places.items()}
 
 
@@ -250,25 +263,41 @@ def _presence(column: Column, vectors: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(vectors).any(1) | values.matches(column.texts, r"^\W*$"), 1, np.nan)
 
 
-def _fit_scale(amounts: np.ndarray, counts: np.ndarray) -> dict:
-    known = np.isfinite(amounts)
-    distinct, inverse = np.unique(amounts[known], return_inverse=True)
+class _Scale(TypedDict):
+    edges: tuple[float, ...]
+    low: float
+    high: float
+    mean: float
+    deviation: float
+
+
+def _fit_scale(amounts: np.ndarray, counts: np.ndarray) -> _Scale:
+    is_known = np.isfinite(amounts)
+    distinct, places = np.unique(amounts[is_known], return_inverse=True)
     if not len(distinct):
-        return {"edges": (), "low": 0, "high": 0, "mean": 0, "deviation": 1}
-    counts, logs = np.bincount(inverse, counts[known]), _signed_log(distinct)
+        return _Scale(edges=(), low=0, high=0, mean=0, deviation=1)
+    counts = np.bincount(places, counts[is_known])
+    logs = _signed_log(distinct)
     mean = np.average(logs, weights=counts)
     deviation = np.sqrt(np.average((logs - mean) ** 2, weights=counts)) or 1
-    starts = np.arange(1, len(distinct))
-    if len(distinct) > MAX_BINS:
-        for _ in range(4):  # a very common value, often zero, should use up one bin and not most of them
-            counts = np.minimum(counts, counts.sum() / MAX_BINS)
-        starts = starts[np.diff(((counts.cumsum() - counts) * MAX_BINS / counts.sum()).astype(int)) > 0]
+    starts = _bin_starts(counts)
     edges = distinct[starts - 1] / 2 + distinct[starts] / 2
-    return {"edges": edges.tolist(), "low": distinct[0], "high": distinct[-1], "mean": mean, "deviation": deviation}
+    return _Scale(edges=tuple(edges.tolist()), low=distinct[0], high=distinct[-1], mean=mean, deviation=deviation)
+
+
+def _bin_starts(counts: np.ndarray) -> np.ndarray:
+    """Among the sorted values with these counts, the places at which a further bin starts. Bins hold equal shares."""
+    if len(counts) <= MAX_BINS:
+        return np.arange(1, len(counts))
+    for _ in range(N_CAPPINGS):  # a very common value, often zero, should use up one bin and not most of them
+        counts = np.minimum(counts, counts.sum() / MAX_BINS)
+    n_below = counts.cumsum() - counts
+    bin_of_value = (n_below * MAX_BINS / counts.sum()).astype(int)
+    return 1 + np.flatnonzero(np.diff(bin_of_value))
 
 
 def _fixed_point(standard: np.ndarray) -> np.ndarray:
-    units = np.clip(np.rint(standard * VALUE_UNIT), -32767, 32767)
+    units = np.clip(np.rint(standard * VALUE_UNIT), -MAX_UNITS, MAX_UNITS)
     return np.where(np.isnan(standard), MISSING, units).astype(np.int16)
 
 

@@ -22,6 +22,7 @@ KEY_BITS = 21  # for each part of a key
 KEY_ROWS = 2_000_000  # a combination that these training rows lack counts as unseen, which bounds the tables
 COUNT_UNIT = 8  # a doubling in a `count` channel
 RATE_UNIT = 24  # one logit in a `rate` channel
+MAX_COUNT_CODE, MAX_RATE_CODE = 255, 127  # each fits a byte
 
 
 class Part(Config):
@@ -139,8 +140,8 @@ def packed(codes_of_parts: Iterable[np.ndarray]) -> np.ndarray:
 def count_and_rate(negatives: np.ndarray, positives: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
     strength = 0.5 / min(prior, 1 - prior)  # the prior weighs as much as half a row of the rarer class
     logit = np.log((1 + positives / (strength * prior)) / (1 + negatives / (strength * (1 - prior))))
-    count = np.minimum(np.rint(COUNT_UNIT * np.log2(1 + negatives + positives)), 255).astype(np.uint8)
-    return count, np.clip(np.rint(RATE_UNIT * logit), -127, 127).astype(np.int8)
+    count = np.minimum(np.rint(COUNT_UNIT * np.log2(1 + negatives + positives)), MAX_COUNT_CODE).astype(np.uint8)
+    return count, np.clip(np.rint(RATE_UNIT * logit), -MAX_RATE_CODE, MAX_RATE_CODE).astype(np.int8)
 
 
 def _tallied(tallies: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:

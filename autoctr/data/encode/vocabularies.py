@@ -28,26 +28,36 @@ def look_up(readers: Sequence[Reader], bundle: Bundle, tables: Tables) -> np.nda
     keys = [reader.vocabulary for reader in readers]
     found = _ids(keys, bundle.owners, bundle.texts, tables)
     unknown = np.flatnonzero(found == UNSEEN)
-    if not len(unknown):
-        return found
+    if len(unknown):
+        found[unknown] = _second_look(readers, bundle.owners[unknown], bundle.texts.take(unknown), tables)
+    return found
 
-    owners, written = bundle.owners[unknown], bundle.texts.take(unknown)
-    texts = ids.as_ids(written)
-    folds_case = np.array([reader.folds_case for reader in readers])[owners]
-    if folds_case.any():
-        texts = pc.if_else(folds_case, pc.utf8_lower(texts), texts)
+
+def _second_look(readers: Sequence[Reader], owners: np.ndarray, written: pa.Array, tables: Tables) -> np.ndarray:
+    """For texts that are in no vocabulary as they were written."""
+    keys = [reader.vocabulary for reader in readers]
+    found = np.full(len(written), UNSEEN, np.int32)
+
+    texts = _normalised(readers, owners, written)
     if not texts.equals(written):
         changed = np.flatnonzero(pc.not_equal(texts, written))
-        found[unknown[changed]] = _ids(keys, owners[changed], texts.take(changed), tables)
+        found[changed] = _ids(keys, owners[changed], texts.take(changed), tables)
 
-    is_unknown = found[unknown] == UNSEEN
+    is_unknown = found == UNSEEN
     may_be_known = is_unknown & ids.may_be_respelled(texts)
     for owner in set(owners[may_be_known].tolist()):
         own = np.flatnonzero(may_be_known & (owners == owner))
         respelled = ids.respelled(texts.take(own), tables[keys[owner]].column(0))
-        found[unknown[own]] = _ids(keys, owners[own], respelled, tables)
-    found[unknown[is_unknown & values.is_missing(texts)]] = MISSING
+        found[own] = _ids(keys, owners[own], respelled, tables)
+
+    found[is_unknown & values.is_missing(texts)] = MISSING
     return found
+
+
+def _normalised(readers: Sequence[Reader], owners: np.ndarray, written: pa.Array) -> pa.Array:
+    texts = ids.as_ids(written)
+    folds_case = np.array([reader.folds_case for reader in readers])[owners]
+    return pc.if_else(folds_case, pc.utf8_lower(texts), texts) if folds_case.any() else texts
 
 
 def _ids(keys: Sequence[str], owners: np.ndarray, texts: pa.Array, tables: Tables) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from autoctr.errors import UserError
 
 TEXT = pa.large_string()
 LIST_SEPARATOR = "\x1f"  # joins the items of typed lists
+QUOTED_CHARACTERS = 60  # of a cell, in a message
 NO_VALUE = frozenset(
     {"", "?", "-", "na", "n/a", "<na>", "nan", "nat", "null", "(null)", "none", "\\n"}
     | {"#n/a", "#value!", "#div/0!", "#num!", "#ref!", "0000-00-00", "0000-00-00 00:00:00"}
@@ -36,7 +38,6 @@ class Column:
     name: str
     texts: pa.Array  # a missing cell is ""
     codes: np.ndarray  # row i holds texts[codes[i]]
-    _counts: list[np.ndarray] = field(default_factory=list, init=False, repr=False, compare=False)
     # By time format, as a date is read by several encoders and by the clock.
     seconds: dict[str, np.ndarray] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -70,10 +71,13 @@ class Column:
 
     def counts(self) -> np.ndarray:
         """How many rows hold each text. The array is shared, so it is read-only."""
-        if not self._counts:  # not a cached_property, whose one lock would make all columns wait for each other
-            self._counts.append(np.bincount(self.codes, minlength=len(self.texts)))
-            self._counts[0].flags.writeable = False
-        return self._counts[0]
+        return self._counts
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        counts = np.bincount(self.codes, minlength=len(self.texts))
+        counts.flags.writeable = False
+        return counts
 
     def spread(self, limit: int) -> "Column":
         """Up to `limit` of the texts, from all over the column, in one row each."""
@@ -100,7 +104,7 @@ class Column:
     def example(self, flagged: np.ndarray) -> str:
         """Describe the first row that holds one of the flagged texts."""
         row = int(flagged[self.codes].argmax())
-        return f"{self.texts[self.codes[row]].as_py()[:60]!r} in data row {row + 1:,}"
+        return f"{self.texts[self.codes[row]].as_py()[:QUOTED_CHARACTERS]!r} in data row {row + 1:,}"
 
 
 def _as_scalars(cells: pa.Array) -> pa.Array:

@@ -5,9 +5,11 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +18,15 @@ import pyarrow.csv
 
 from autoctr.data.read import names
 from autoctr.data.read.batch import Hints, NoRows
-from autoctr.data.read.column import NO_VALUE
+from autoctr.data.read.column import NO_VALUE, QUOTED_CHARACTERS
 from autoctr.errors import UserError
 
 SEPARATORS = "\t;,|\x01 "  # in order of preference
 BLOCK_BYTES = 4 << 20  # parsing is several times quicker while a block stays in the cache
 BLOCKS_PER_BATCH = 8
 MAX_TITLE_ROWS = 10
+MIN_NUMBERED_NAMES = 4  # a shorter first row of 0, 1, 2 may well be data
+NUMBER_IN_LETTERS = re.compile(r"[0-9a-f]{6,}|-?inf")  # a hash, or infinity
 BYTE_ORDER_MARK_AND_QUOTE = '\ufeff"'  # in the middle of a file, the mark hides a first quote from the parser
 NUMBER = re.compile(r"[-+]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?")
 TOTALS = re.compile(r"\s*(grand )?totals?:?\s*", re.IGNORECASE)
@@ -36,6 +40,24 @@ class Layout:
     n_skipped_lines: int  # titles and the header
     names: list[str]
     header: list[str] | None = None  # as it is written
+
+
+class Row(NamedTuple):
+    last_line: int  # a quoted cell may span several
+    cells: list[str]
+
+    @property
+    def n_filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+class Fitness(NamedTuple):
+    """The true separator gives nearly all rows one width. Spaces also occur inside cells, so they come last."""
+
+    fits_most_rows: bool = False
+    is_not_space: bool = False
+    share_of_rows: float = 0
+    width: int = 0
 
 
 def read(path: Path, head: list[str], hints: Hints) -> Iterator[pa.RecordBatch]:
@@ -76,59 +98,60 @@ def find_layout(head: list[str], expected: Collection[str] = ()) -> Layout:
     if not rows:
         raise NoRows("It has no rows.")
     width = _usual_width(rows)
-    n_filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
-    fullest = max(n for n, (_, cells) in zip(n_filled, rows) if len(cells) == width)
-    start = next(i for i, (_, cells) in enumerate(rows) if len(cells) == width and 2 * n_filled[i] > fullest)
-    end_line, first = rows[start]
-    body = [cells for _, cells in rows[start + 1 :] if len(cells) == width and not _is_repeat(cells, first)]
-    if _is_header(first, body):
-        return Layout(separator, end_line, names.tidy(first), first)
-    if len(rows[0][1]) != width:
+    whole_rows = [row for row in rows if len(row.cells) == width]
+    # A spreadsheet pads a title with empty cells to the table's width.
+    fullest = max(row.n_filled for row in whole_rows)
+    first, *below = dropwhile(lambda row: row.n_filled <= fullest / 2, whole_rows)
+    body = [row.cells for row in below if not _is_repeat(row.cells, first.cells)]
+    if _is_header(first.cells, body):
+        return Layout(separator, first.last_line, names.tidy(first.cells), first.cells)
+    top = rows[0]
+    if len(top.cells) != width:
         raise UserError(
-            f"Line {rows[0][0]} has {len(rows[0][1])} cells, but the rows below it have {width}. "
+            f"Line {top.last_line} has {len(top.cells)} cells, but the rows below it have {width}. "
             "Give every column a name in the header, or remove that line."
         )
     return Layout(separator, 0, names.tidy([""] * width))
 
 
-def _layout_by_names(candidates: dict[str, list[tuple[int, list[str]]]], expected: Collection[str]) -> Layout | None:
+def _layout_by_names(candidates: dict[str, list[Row]], expected: Collection[str]) -> Layout | None:
     """The header is the line with the most of the expected names, if it has over half of them."""
     keys = set(map(names.key, expected))
-    best, most = None, len(keys) / 2
-    for separator, rows in candidates.items():
-        for end_line, cells in rows[:MAX_TITLE_ROWS]:
-            if keys and (n_found := len(keys & set(map(names.key, cells)))) > most:
-                best, most = (separator, end_line, cells), n_found
-    if best is None:
+
+    def n_found(row: Row) -> int:
+        return len(keys & set(map(names.key, row.cells)))
+
+    tops = [(separator, row) for separator, rows in candidates.items() for row in rows[:MAX_TITLE_ROWS]]
+    if not keys or not tops:
         return None
-    separator, end_line, cells = best
-    return Layout(separator, end_line, names.tidy(cells), cells)
+    separator, header = max(tops, key=lambda top: n_found(top[1]))
+    if n_found(header) <= len(keys) / 2:
+        return None
+    return Layout(separator, header.last_line, names.tidy(header.cells), header.cells)
 
 
-def _rows(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
-    """The rows that aren't blank, each with the line on which it ends."""
+def _rows(lines: list[str], separator: str) -> list[Row]:
+    """Those that aren't blank."""
     reader = csv.reader(lines, delimiter=separator)
     rows = []
-    try:
+    with suppress(csv.Error):  # a huge cell or an open quote: the rows before it are enough to judge by
         for cells in reader:
             if any(cell.strip() for cell in cells):
-                rows.append((reader.line_num, cells))
-    except csv.Error:
-        pass  # a huge cell or an open quote: the rows before it are enough to judge by
+                rows.append(Row(reader.line_num, cells))
     return rows
 
 
-def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
-    widths = Counter(len(cells) for _, cells in rows)
-    return max(widths, key=lambda width: (widths[width] * min(width, 2), width))
+def _usual_width(rows: list[Row]) -> int:
+    """A row of one cell counts half, as that is what a title looks like."""
+    n_rows = Counter(len(row.cells) for row in rows)
+    return max(n_rows, key=lambda width: (n_rows[width] / 2 if width == 1 else n_rows[width], width))
 
 
-def _fitness(rows: list[tuple[int, list[str]]], separator: str) -> tuple[bool, bool, float, int]:
-    """The true separator gives nearly all rows one width. Spaces also occur inside cells, so they come last."""
+def _fitness(rows: list[Row], separator: str) -> Fitness:
     if not rows or (width := _usual_width(rows)) == 1:
-        return False, False, 0, 0
-    share = sum(len(cells) == width for _, cells in rows) / len(rows)
-    return share > 0.5, separator != " ", share, width
+        return Fitness()
+    share = sum(len(row.cells) == width for row in rows) / len(rows)
+    return Fitness(fits_most_rows=share > 1 / 2, is_not_space=separator != " ", share_of_rows=share, width=width)
 
 
 def _is_repeat(cells: list[str], first: list[str]) -> bool:
@@ -137,16 +160,18 @@ def _is_repeat(cells: list[str], first: list[str]) -> bool:
 
 def _is_header(first: list[str], body: list[list[str]]) -> bool:
     first = [cell.strip() for cell in first]
-    if len(first) > 3 and [cell for cell in first if cell] == [str(i) for i in range(sum(map(bool, first)))]:
+    filled = [cell for cell in first if cell]
+    if len(first) >= MIN_NUMBERED_NAMES and filled == [str(place) for place in range(len(filled))]:
         return True  # pandas numbers unnamed columns
     looks_like_data = False
-    for top, cells in zip(first, zip(*body) if body else [()] * len(first)):
-        below = [cell.strip() for cell in cells if cell.strip().lower() not in NO_VALUE]
+    for place, top in enumerate(first):
         if top.lower() in NO_VALUE:
             continue
+        cells = (row[place].strip() for row in body)
+        below = [cell for cell in cells if cell.lower() not in NO_VALUE]
         if NUMBER.fullmatch(top) or top in below:
             looks_like_data = True
-        elif below and all(NUMBER.fullmatch(cell) for cell in below) and not re.fullmatch(r"[0-9a-f]{6,}|-?inf", top):
+        elif below and all(map(NUMBER.fullmatch, below)) and not NUMBER_IN_LETTERS.fullmatch(top):
             return True  # a word above numbers
     return not looks_like_data
 
@@ -180,7 +205,10 @@ def _without_repeated_headers(batch: pa.RecordBatch, layout: Layout) -> pa.Recor
 def _refuse_open_quotes(batch: pa.RecordBatch, layout: Layout) -> None:
     """A quote that is never closed swallows the rows after it into one cell."""
     for name, cells in zip(layout.names, batch.columns):
-        if (np.frombuffer(cells.buffers()[2] or b"", np.uint8) == ord("\n")).any():
-            for text in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
-                if text.count(layout.separator) >= max(len(layout.names) - 1, 1):
-                    raise UserError(f"A quote in column {name!r} is not closed, at {text[:60]!r}. Close or remove it.")
+        raw_bytes = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+        if not (raw_bytes == ord("\n")).any():  # far quicker than a search cell by cell
+            continue
+        for text in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
+            if text.count(layout.separator) >= max(len(layout.names) - 1, 1):
+                quoted = text[:QUOTED_CHARACTERS]
+                raise UserError(f"A quote in column {name!r} is not closed, at {quoted!r}. Close or remove it.")

@@ -17,6 +17,10 @@ MAX_ROWS = 1000  # past this, Arrow is quicker
 MAX_WHOLE_FLOAT = 1e15  # a larger one may be a rounded id, which its text must show
 
 
+class _NeedsArrow(Exception):
+    """Dates, decimals and the like are spelled by Arrow, as they are in a file."""
+
+
 @dataclass(frozen=True)
 class Request:
     columns: dict[str, Column]
@@ -54,7 +58,7 @@ def _column(name: str, cells: Any, first_row: np.ndarray) -> Column:
     """`first_row` is a 0 for each row: the codes of a single cell."""
     try:
         texts, codes = _distinct_texts(cells, first_row)
-    except KeyError:  # dates, decimals and the like are spelled by Arrow, as they are in a file
+    except _NeedsArrow:
         column = Column.of(name, frames.to_arrow(cells))
         return Column(name, column.texts, first_row) if len(cells) == 1 else column
     return Column(name, pa.array(texts, TEXT), codes)
@@ -64,7 +68,7 @@ def _distinct_texts(cells: Any, first_row: np.ndarray) -> tuple[list[str], np.nd
     if isinstance(cells, np.ndarray) and (cells.dtype.kind in "biuUO" or cells.dtype == np.float64):
         cells = cells.tolist()
     if not isinstance(cells, list | tuple):
-        raise KeyError(type(cells))
+        raise _NeedsArrow
     if len(cells) == 1:
         return [_text(cells[0])], first_row
     try:
@@ -72,11 +76,14 @@ def _distinct_texts(cells: Any, first_row: np.ndarray) -> tuple[list[str], np.nd
     except TypeError:  # lists can't be keys
         return _distinct_texts(list(map(_text, cells)), first_row)
     codes = np.fromiter(map(places.__getitem__, cells), np.int32, len(cells))
-    return [_SPELLINGS[type(cell)](cell) for cell in places], codes
+    return list(map(_text, places)), codes
 
 
 def _text(cell: object) -> str:
-    return _SPELLINGS[type(cell)](cell)
+    spell = _SPELLINGS.get(type(cell))
+    if spell is None:
+        raise _NeedsArrow
+    return spell(cell)
 
 
 def _number_text(number: float) -> str:
@@ -86,7 +93,7 @@ def _number_text(number: float) -> str:
 
 
 def _list_text(items: Sequence[object]) -> str:
-    return LIST_SEPARATOR.join([_SPELLINGS[type(item)](item) for item in items])
+    return LIST_SEPARATOR.join(map(_text, items))
 
 
 _SPELLINGS: dict[type, Callable[[Any], str]] = {

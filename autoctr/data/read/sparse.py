@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from autoctr.data.read import names
 from autoctr.errors import UserError
 
+BATCH_BYTES = 16 << 20
 ENTRY = r"^(?:(?P<field>\d{1,9}):)?(?P<id>\d+):(?P<value>[-+\d.eE]+)$"
 
 
@@ -33,7 +34,7 @@ def names_its_field(entry: str) -> bool:
 def read(path: Path) -> Iterator[pa.RecordBatch]:
     """Field f becomes `field_f`, its ids, and `field_f_value`. Whichever is constant is later ignored."""
     with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as stream:
-        while lines := stream.readlines(16 << 20):
+        while lines := stream.readlines(BATCH_BYTES):
             yield _batch([line for line in map(_without_comment, lines) if line])
 
 

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,14 @@ ROWS_IN_FLIGHT = 1 << 25  # bounds memory: fewer columns are worked on at once a
 OnProgress = Callable[[str], None]
 
 
+class Stored(NamedTuple):
+    """Where one chunk of a column lies in the scratch file."""
+
+    offset: int
+    n_text_bytes: int
+    n_code_bytes: int
+
+
 class Table:
     def __init__(self, on_progress: OnProgress = lambda _: None, ignored: Collection[str] = ()) -> None:
         self.n_rows = 0
@@ -35,7 +44,7 @@ class Table:
         self._scratch = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
         self._lock = threading.Lock()
         self._chunk_rows: list[int] = []
-        self._chunks: dict[str, dict[int, tuple[int, int, int]]] = {}  # name → chunk → offset and two sizes
+        self._chunks: dict[str, dict[int, Stored]] = {}  # by column, and then by chunk
         self._n_bytes = 0
         self._whole_columns: dict[str, Column] = {}
 
@@ -57,7 +66,9 @@ class Table:
                     aligner.note_new(new, None if batch.omits_empty_columns else first_origin)
                     cells |= new
                 first_origin = first_origin or batch.origin
-                list(pool.map(self._store, self._register(cells), cells.values()))
+                for name in cells:  # here, as the threads would change the columns' order
+                    self._chunks.setdefault(name, {})
+                list(pool.map(self._store, cells, cells.values()))
                 self._chunk_rows.append(len(batch))
                 self.n_rows += len(batch)
                 if self.n_rows > MAX_ROWS:
@@ -114,11 +125,6 @@ class Table:
                 f"{len(self.headerless)}. Give every part the same columns."
             )
 
-    def _register(self, new_names: Collection[str]) -> Collection[str]:
-        for name in new_names:
-            self._chunks.setdefault(name, {})
-        return new_names
-
     def _store(self, name: str, cells: pa.Array) -> None:
         try:
             column = Column.of(name, cells)
@@ -130,16 +136,19 @@ class Table:
         codes = column.codes.astype(_code_type(len(column.texts))).data
         with self._lock:
             offset = self._scratch.seek(0, os.SEEK_END)
-            self._chunks[name][len(self._chunk_rows)] = offset, self._scratch.write(texts), self._scratch.write(codes)
+            self._scratch.write(texts)
+            self._scratch.write(codes)
+            self._chunks[name][len(self._chunk_rows)] = Stored(offset, len(texts), codes.nbytes)
             self._n_bytes = self._scratch.tell()
 
     def _load(self, name: str, chunk: int) -> Column:
         if chunk not in self._chunks[name]:
             return Column.empty(name, self._chunk_rows[chunk])
-        offset, *sizes = self._chunks[name][chunk]
+        stored = self._chunks[name][chunk]
         with self._lock:
-            self._scratch.seek(offset)
-            packed_texts, packed_codes = map(self._scratch.read, sizes)
+            self._scratch.seek(stored.offset)
+            packed_texts = self._scratch.read(stored.n_text_bytes)
+            packed_codes = self._scratch.read(stored.n_code_bytes)
         texts = pa.ipc.read_record_batch(pa.py_buffer(packed_texts), _TEXTS)[0]
         return Column(name, texts, np.frombuffer(packed_codes, _code_type(len(texts))))
 

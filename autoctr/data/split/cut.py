@@ -43,8 +43,8 @@ def _at_random(labels: np.ndarray, n_parts: int, seed: int, clusters: np.ndarray
 def _by_time(times: np.ndarray, n_parts: int, seed: int, clusters: np.ndarray | None) -> np.ndarray:
     """Each row's part, with 0 for training. Rows of one moment stay together, so no part sees another's present."""
     share = HELD_OUT_SHARE * n_parts
-    last_moments = np.quantile(times, 1 - share + HELD_OUT_SHARE * np.arange(n_parts), method="lower")
-    parts = np.searchsorted(last_moments, times, side="left")
+    last_times = np.quantile(times, 1 - share + HELD_OUT_SHARE * np.arange(n_parts), method="lower")
+    parts = np.searchsorted(last_times, times, side="left")
     if np.bincount(parts, minlength=n_parts + 1).min() >= MIN_HELD_OUT_SHARE * len(times):
         return parts
 

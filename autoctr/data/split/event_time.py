@@ -20,6 +20,7 @@ ATTRIBUTE_STEMS = (
     *("expir", "first", "last", "prev", "since"),
 )
 MAX_UNDATED_SHARE = 0.05  # such rows train. More of them could bring much of the future into training.
+MAX_BACK_STEPS = 0.1  # for each step forward, in a column that counts as in order
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def _is_in_order(row_times: np.ndarray, strictly: bool = False) -> bool:
     """Oldest or newest first. Late arrivals, or the start of another user's rows, may step back now and then."""
     steps = np.diff(row_times)
     n_forward, n_back = (steps > 0).sum(), (steps < 0).sum()
-    return bool(min(n_forward, n_back) <= (0 if strictly else 0.1 * max(n_forward, n_back)))
+    return bool(min(n_forward, n_back) <= (0 if strictly else MAX_BACK_STEPS * max(n_forward, n_back)))
 
 
 def _is_named_as_event(name: str) -> bool:

@@ -30,8 +30,9 @@ class Structure:
         formats = _time_formats(table, survey, given)
         time = _event_time(survey, formats, given, asks=will_cut and not given.shuffle)
         if time and time not in formats:
-            named = times.find_format(table.column(time), True, given.time_format)
-            formats |= {time: named} if named else {}
+            named = times.find_format(table.column(time), named_as_time=True, preferred=given.time_format)
+            if named:
+                formats[time] = named
         if given.schema_file and given.schema_file.requests is not None:
             return cls(survey, formats, time, [name for name in given.schema_file.requests if name in survey.keys])
         row_times = event_time.read(table.column(time), formats.get(time)) if time else None
@@ -65,12 +66,13 @@ def split(
     time, row_times = _order(table, structure, given_rows, given)
     groupings = _requests(table, structure, given_rows, given, row_times)
     families = _copies(table, structure.survey, labels[own], given, list(groupings))
-    row_clusters = clusters.joined([*groupings.values(), *([] if families is None else [families])])
+    row_clusters = clusters.joined([ids for ids in (*groupings.values(), families) if ids is not None])
+
     own_clusters = None if row_clusters is None else row_clusters[own]
-    cluster_times = None if row_times is None else clusters.latest_times(row_clusters, row_times)
-    own_times = None if cluster_times is None else cluster_times[own]
+    own_times = None if row_times is None else clusters.latest_times(row_clusters, row_times)[own]
     rows = given_rows | cut.cut(labels[own], cut_roles, seed, own_times, own_clusters)
     rows = {role: rows[role] for role in ("train", *HELD_OUT_ROLES) if role in rows}
+
     is_copy = None if families is None else families != np.arange(len(families))
     time_format = structure.time_formats.get(time or "")
     periods = {} if row_times is None else _periods(rows, row_times, time_format)
@@ -154,7 +156,7 @@ def _requests(
     candidates = list(structure.requests)
     moment, schema = structure.event_time, given.schema_file
     is_settled = schema is not None and schema.requests is not None and schema.time is None
-    if moment and row_times is None and not is_settled and requests.moments_are_pages(moment, structure.survey):
+    if moment and row_times is None and not is_settled and requests.times_mark_pages(moment, structure.survey):
         candidates.append(moment)
     groupings = {name: clusters.of_column(table.column(name), row_times) for name in candidates}
     theirs = given_rows.get("valid", given_rows.get("test"))

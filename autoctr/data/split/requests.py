@@ -15,9 +15,11 @@ DOUBTFUL_NAMES = ("page", "query", "q", "list", "group")  # these may also name 
 LASTING_WORDS = {"user", "userid", "uid", "customer", "member", "account", "device", "item", "itemid", "product", "ad"}
 ID_ENDINGS = ("id", "uuid", "guid", "key", "hash", "token", "no", "number")
 RARE_MATCH = 0.02  # two random rows share a request far less often than this
-MOST = 0.9  # of a request id's rows must be close in time. A counter that starts again gives the rest.
+MOST = 0.9  # not all: a counter may start again, and a last page may be short
 PAGE_SECONDS = 60
 MIN_PAGE_ROWS, MAX_PAGE_ROWS = 3, 100  # on average, for a column whose name says nothing
+MAX_SECOND_CLICKS = 0.2  # on a page, as a share of those that chance would give
+MIN_PAGES_PER_OWNER = 2
 
 
 def find(table: Table, survey: Survey, labels: np.ndarray, row_times: np.ndarray | None, dates: set[str]) -> list[str]:
@@ -37,7 +39,7 @@ def is_named_as_request(name: str) -> bool:
     return _is_named(name, REQUEST_NAMES + DOUBTFUL_NAMES)
 
 
-def moments_are_pages(time_column: str, survey: Survey) -> bool:
+def times_mark_pages(time_column: str, survey: Survey) -> bool:
     """With no request id, rows of one moment are still a page if they share a user."""
     moment = survey.keys[time_column]
     others = (key for name, key in survey.keys.items() if name != time_column and _is_fine(key))
@@ -88,7 +90,7 @@ def _has_one_click_each(key: Key, labels: np.ndarray) -> bool:
     """Items on a page compete for the click, whereas a user's clicks make more of them likely."""
     later, first = key.repeats
     by_chance = labels[first].sum() * labels.mean()
-    return bool(by_chance >= MIN_REPEATS and (labels[later] * labels[first]).sum() <= 0.2 * by_chance)
+    return bool(by_chance >= MIN_REPEATS and (labels[later] * labels[first]).sum() <= MAX_SECOND_CLICKS * by_chance)
 
 
 def _is_shaped_like_pages(key: Key, survey: Survey) -> bool:
@@ -97,7 +99,7 @@ def _is_shaped_like_pages(key: Key, survey: Survey) -> bool:
     if lengths.mean() > MAX_PAGE_ROWS:
         return False
     usual_length = np.bincount(lengths).argmax()
-    if usual_length > 1 and (lengths == usual_length).mean() > 0.9:
+    if usual_length > 1 and (lengths == usual_length).mean() > MOST:
         return True
     owners = (other for other in survey.keys.values() if _is_fine(other) and key.fixes(other.column.codes))
-    return any(len(owner.column.texts) <= len(lengths) / 2 for owner in owners)
+    return any(len(owner.column.texts) <= len(lengths) / MIN_PAGES_PER_OWNER for owner in owners)

@@ -12,6 +12,7 @@ from autoctr.data.encode.catalog import LAST_ROWS, Catalog
 from autoctr.data.encode.categorical import Categorical
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.clock import N_STALE_PERIODS, Clock, Timeline
+from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.history import History
 from autoctr.data.encode.ledger import Ledger
 from autoctr.data.encode.tables import Tables
@@ -44,14 +45,8 @@ class TimedRowWriter(RowWriter):
         histories = (
             wanted.histories if isinstance(wanted, Catalog) else self._choose_histories(catalog, wanted, timeline)
         )
-        n_later = max(len(self._training) // N_STALE_PERIODS, 1)
-        columns = [
-            e.replace(turnover=choosing.turnover(self._stored[f"{e.key}.id"], timeline, n_later))
-            if type(e) is Categorical
-            else e
-            for e in catalog.columns
-        ]
-        catalog = catalog.replace(columns=tuple(columns), statistics=tuple(histories), clock=self._clock)
+        columns = tuple(self._with_turnover(encoder, timeline) for encoder in catalog.columns)
+        catalog = catalog.replace(columns=columns, statistics=tuple(histories), clock=self._clock)
         labels = self._outcomes.labels[self._latest]
         hashes = updating.row_hashes(catalog, self._last_rows, labels, np.arange(len(labels)))
         self._tables[LAST_ROWS] = pa.table({"hash": hashes})
@@ -72,6 +67,12 @@ class TimedRowWriter(RowWriter):
         for index, _ in enumerate(updating.for_each(write, histories, len(self._order))):
             self._on_progress(f"Counting histories: {index + 1} of {len(histories)}")
         return catalog
+
+    def _with_turnover(self, encoder: ColumnEncoder, timeline: Timeline) -> ColumnEncoder:
+        if type(encoder) is not Categorical:
+            return encoder
+        n_later = max(len(self._training) // N_STALE_PERIODS, 1)
+        return encoder.replace(turnover=choosing.turnover(self._stored[f"{encoder.key}.id"], timeline, n_later))
 
     def _later_parts(self, catalog: Catalog) -> Iterator[tuple[Channels, Timeline]]:
         """Each held-out part as a later file would be, for a model that has counted the parts before it."""

@@ -25,7 +25,12 @@ RESERVED = BUILT_IN | {"fields", "fieldwise", "fgcnn", "dnn", "fusion"}
 
 
 def register_operation(name: str, operation: type[Operation]) -> None:
-    """Make an operation available to spaces and configs, under `architecture.operations.<name>`."""
+    """Make an operation available to spaces and configs, under `architecture.operations.<name>`.
+
+    Args:
+        name: An identifier that no built-in part has.
+        operation: A subclass of `Operation`.
+    """
     if name in RESERVED or not name.isidentifier():
         raise UserError(f"An operation can't be called {name!r}. Use an identifier that no built-in part has.")
     REGISTRY[name] = operation
