@@ -64,16 +64,20 @@ def cells(part: str, found: Effect) -> tuple[str, str, str, str]:
     return part, found["verdict"], f"{found['effect']:+.4f}", f"{low:+.4f} to {high:+.4f}"
 
 
-def caveats(summaries: Mapping[str, PartSummary]) -> list[str]:
-    sentences = []
-    if any(found["verdict"] == "untested" for found in summaries.values()):
-        sentences.append("An untested part had no finished pair within the budget and the limits.")
-    cut_short = [
+def parts_cut_short(summaries: Mapping[str, PartSummary]) -> list[str]:
+    """Those that were not shown to help, in a comparison that had less time than it could use."""
+    return [
         part
         for part, found in summaries.items()
         if found["verdict"] in ("hurts", "no difference") and found["comparisons"][0]["cut_short"]
     ]
-    if cut_short:
+
+
+def caveats(summaries: Mapping[str, PartSummary]) -> list[str]:
+    sentences = []
+    if any(found["verdict"] == "untested" for found in summaries.values()):
+        sentences.append("An untested part had no finished pair within the budget and the limits.")
+    if cut_short := parts_cut_short(summaries):
         sentences.append(f"Cut short for time, so a longer search may find more in them: {', '.join(cut_short)}.")
     return sentences
 

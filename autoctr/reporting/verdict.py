@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autoctr.reporting import parts
+from autoctr.reporting import findings, parts
 from autoctr.serving.frozen import FrozenConfig
 from autoctr.study import leads
 from autoctr.study.baseline import Baseline
@@ -95,6 +95,8 @@ def needed_operations(evidence: dict[str, PartSummary]) -> Answer:
         sentences.append(f"No difference could be seen with {parts.names(idle, 'or')}.")
     if harmful := having("hurts"):
         sentences.append(f"The AUC fell with {parts.names(harmful)}.")
+    if findings.parts_cut_short(evidence):
+        sentences.append("Some of those trials were cut short for time, so a longer search may find more.")
     if untested := having("untested"):
         sentences.append(f"Not tested: {parts.names(untested)}.")
 

@@ -41,9 +41,11 @@ def test_a_lead_over_the_regression_must_hold_on_the_test_rows(test_auc, expecte
 
 def test_the_operations_are_named_in_words():
     verdicts = {"cross": "helps", "mine": "helps", "lr": "no difference", "fusion": "hurts", "cin": "untested"}
-    answer = verdict.needed_operations({part: {"verdict": own, "effect": 0.01} for part, own in verdicts.items()})
+    tried = {"effect": 0.01, "comparisons": [{"cut_short": True}]}
+    answer = verdict.needed_operations({part: tried | {"verdict": own} for part, own in verdicts.items()})
     assert answer.in_short == "It gains from cross layers and mine."
-    assert "seen with a linear term. The AUC fell with a fusion network. Not tested: CIN." in answer.reasons
+    assert "seen with a linear term. The AUC fell with a fusion network." in answer.reasons
+    assert "cut short for time" in answer.reasons and "Not tested: CIN." in answer.reasons
     assert verdict.needed_operations({"cin": {"verdict": "untested"}}).in_short == "Not known."
 
 
