@@ -72,11 +72,11 @@ def sampled(study, rule, seed, seconds):
                 log.save(trial.number)
             budget = Budget.of(None, seconds, 0, time.monotonic(), Clock())
             runner = TrialRunner(folder, log, assessor, budget, n_threads=1, on_finished=lambda _: None)
-            stores = SimpleNamespace(trial=DeviceData(dataset, torch.device("cpu")))
+            worker_data = SimpleNamespace(trial=DeviceData(dataset, torch.device("cpu")))
             while budget.seconds_left > 0:
                 job = runner.start_sampled(proposer, budget.seconds_left)
-                for report in job.run(stores):
-                    if runner.on_report(job.number, report):
+                for update in job.run(worker_data):
+                    if runner.on_update(job.number, update):
                         break
             standing = Standing(log.trials)
             members = LineupChooser(folder, Limits(), max_trials=None, n_workers=1).as_trained(standing)

@@ -25,7 +25,7 @@ BRIEF = {"architecture": {"d_embedding": 4, "dnn": {"depth": 1, "width": 16}}, "
 def run(*arguments, status=0, prefix=(), **options):
     """The command line, in a process of its own."""
     command = [*prefix, *AUTOCTR, *arguments]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=240, **options)
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=400, **options)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -82,7 +82,7 @@ class _Dispatcher:
                 self._is_over = not self._jobs
         return tune.search.Searcher.FINISHED if self._is_over else None
 
-    def update(self, trial_id: str, update: JobUpdate) -> bool:
+    def pass_on(self, trial_id: str, update: JobUpdate) -> bool:
         """Whether the job is over."""
         with self._keeping_errors():
             if trial_id in self._jobs and not self.error and self._planner.on_update(self._jobs[trial_id], update):
@@ -123,7 +123,7 @@ class _Stopper(tune.Stopper):
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         # Popped, or Tune would hold every trial's weights until the end.
-        return self._dispatcher.update(trial_id, result.pop("update"))
+        return self._dispatcher.pass_on(trial_id, result.pop("update"))
 
     def stop_all(self) -> bool:
         return self._dispatcher.is_over()
@@ -135,7 +135,7 @@ class _Failures(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         if not self._dispatcher.is_over():  # Ctrl-C reaches the workers too
-            self._dispatcher.update(trial.trial_id, JobUpdate(result=_failure(trial.pickled_error_file)))
+            self._dispatcher.pass_on(trial.trial_id, JobUpdate(result=_failure(trial.pickled_error_file)))
 
 
 def _failure(error_file: str | None) -> Failure:

@@ -1,4 +1,4 @@
-"""The kinds of work that a worker does. Each is a generator that yields a report whenever the driver should hear."""
+"""The kinds of work that a worker does. Each is a generator that yields an update whenever the driver should hear."""
 
 import math
 import time
@@ -18,7 +18,7 @@ from autoctr.training.refit_check import falls_short
 from autoctr.training.trainer import Trainer
 from autoctr.training.validation import MAX_COMPARED_ROWS, compared_evaluator
 
-REPORT_SECONDS = 2  # Tune can stop a worker only between reports, so this is how long Ctrl-C takes
+REPORT_SECONDS = 2  # Tune can stop a worker only between updates, so this is how long Ctrl-C takes
 CHECKPOINT_SECONDS = 120
 
 
@@ -72,7 +72,7 @@ class JobUpdate:
     curve: list[float] = field(default_factory=list)
     checkpoint: bytes | None = None
     result: TrialResult | FoldsResult | RefitResult | Failure | None = None  # once the job has ended
-    seconds: float = 0  # of work since the last report
+    seconds: float = 0  # of work since the last update
 
 
 @dataclass(frozen=True)

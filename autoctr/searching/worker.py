@@ -1,4 +1,4 @@
-"""The Tune trainable. It touches no study: a job comes in, and reports go back."""
+"""The Tune trainable. It touches no study: a job comes in, and updates go back."""
 
 import time
 from dataclasses import dataclass, replace

@@ -36,7 +36,7 @@ def grown(weights: bytes, old: Sequence[Field], new: Sequence[Field], new_ids: M
 
 
 def trained_on(design: Design, weights: bytes, data: DeviceData, seed: int) -> bytes:
-    """One pass over the store's training rows, so that no row is met twice and nothing is learnt by heart."""
+    """One pass over the training rows, so that no row is met twice and nothing is learnt by heart."""
     # With no old rows to push back, L2 would wipe out every id that the new rows lack.
     recipe = design.recipe.replace(
         learning_rate=LEARNING_RATE_SHARE * design.recipe.learning_rate, embedding_l2=0, dense_l2=0, auxiliary_weight=0
