@@ -8,7 +8,6 @@ import random
 import re
 import shutil
 import sqlite3
-from itertools import product
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -56,8 +55,8 @@ def open_page(browser, request):
         if urlsplit(sent.url).hostname not in (None, "127.0.0.1"):
             faults.append(sent.url)
 
-    def open_page(screen="desk", scheme="light", **options):
-        page = pages[f"{screen}-{scheme}"] = browser.new_page(color_scheme=scheme, **SCREENS[screen], **options)
+    def open_page(screen="desk", **options):
+        page = pages[f"{screen}-{len(pages)}"] = browser.new_page(**SCREENS[screen], **options)
         page.set_default_timeout(60_000)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", faults.append)
@@ -91,15 +90,17 @@ def drawn_figures(page, report):
 
 def assert_readable_everywhere(open_page, report):
     """Returns the figures that were drawn."""
-    for screen, scheme in product(SCREENS, ("light", "dark")):
-        page = open_page(screen, scheme)
+    for screen in SCREENS:
+        page = open_page(screen)
         drawn = drawn_figures(page, report)
-        found = page.evaluate(Path(__file__).with_name("measure_page.js").read_text())
-        assert found["pageWidth"] == SCREENS[screen]["viewport"]["width"]
-        assert found["narrowestPlot"] > 160
-        assert found["lowestContrast"] > 4.5
-        assert found["isDark"] == (scheme == "dark")
-        assert not found["brokenWords"] and not found["hiddenBoxes"]
+        for scheme in ("dark", "light"):
+            page.emulate_media(color_scheme=scheme)
+            found = page.evaluate(Path(__file__).with_name("measure_page.js").read_text())
+            assert found["pageWidth"] == SCREENS[screen]["viewport"]["width"]
+            assert found["narrowestPlot"] > 160
+            assert found["lowestContrast"] > 4.5
+            assert found["isDark"] == (scheme == "dark")
+            assert not found["brokenWords"] and not found["hiddenBoxes"]
     return drawn
 
 
@@ -145,7 +146,7 @@ def test_a_report_on_a_running_search_with_a_failed_trial(open_page, study_copy)
     report = autoctr.open_study(study_copy).report()
     log.close()
     assert assert_readable_everywhere(open_page, report) >= FIGURES
-    page = open_page("desk", "no-preference")
+    page = open_page(java_script_enabled=False)
     page.goto(report.as_uri())
     assert "What leads so far?" in page.inner_text("#verdict") and "Not known yet." in page.inner_text("#verdict")
     assert page.inner_text("#failures") == f"Trial {helpers.N_SEARCHED}: <b>out of memory</b>"
@@ -208,12 +209,14 @@ def test_one_trial_with_fgcnn_a_gate_an_ablation_and_awkward_columns(open_page, 
     study = autoctr.open_study()
     removals = {"fgcnn": [0.70, 0.71], f"column {ALIKE[0]}": [0.6, 0.62]}
     Ablation(trial=0, whole=[0.72, 0.72], without=removals).write(StudyFolder(study.path).ablation)
-    assert assert_readable_everywhere(open_page, study.report()) == FIGURES | {"after"}
+    report = study.report()
+    assert assert_readable_everywhere(open_page, report) == FIGURES | {"after"}
 
-    page = open_page("desk", "no-preference")
+    page = open_page()
     page.goto(study.dashboard(0))
     page.wait_for_selector("#graph-intermediate-values .trace")
-    page.goto(study.report().resolve().as_uri())
+    page = open_page(java_script_enabled=False)
+    page.goto(report.resolve().as_uri())
     assert page.inner_text("#evidence").count("untested") == done.stdout.count("  untested") == 3
     assert "FGCNN" in page.inner_text("#verdict") and "gate" in page.inner_text(".diagram")
     assert "-0.0150 ±\xa00.0635" in page.inner_text("#ablation")  # 12.71 standard errors of .005

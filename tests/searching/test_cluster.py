@@ -47,7 +47,7 @@ def test_two_nodes_with_no_shared_disk():
     assert found["rejoined"]["trials"]["complete"] + found["rejoined"]["trials"]["pruned"] == 5
     assert autoctr.open_study("study").export("model").config.scores["test"].auc == found["rejoined"]["test_auc"] > 0.6
     assert "Ray counts a GPU, but" in found["false GPU"]
-    assert "3 trials at a time on the CPU" in found["false GPU"]
+    assert "1 trial at a time on the CPU" in found["false GPU"]
     assert "has no autoctr" in found["no package"]
 
 

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from importlib.metadata import distribution
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -54,17 +55,16 @@ def main(home):
     search = ["search", "--dataset", "clicks.csv", "--space", "quick", *ADDRESS, "--study"]
     found = {"no node": helpers.run(*search, "study", status=2).stderr}
 
-    node = start([*join, "--num-cpus=1"])
+    node = start([*join, "--num-cpus=1", "--num-gpus=1"])
     command = [*helpers.AUTOCTR, *search, "study", "--trials", "5", "--json"]
     driver = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-    assert any(line.startswith("trial 0 ") for line in driver.stderr)
+    found["false GPU"] = "".join(takewhile(lambda line: not line.startswith("trial 0 "), driver.stderr))
     kill(node)
     assert any("No node can host" in line for line in driver.stderr)
-    start([*join, "--num-cpus=3", "--num-gpus=1"])
+    start([*join, "--num-cpus=2"])
     out, err = driver.communicate(timeout=120)
     assert driver.returncode == 0, err
     found["rejoined"] = json.loads(out)
-    found["false GPU"] = helpers.run(*search, "gpus", "--trials", 1).stderr
 
     hide_package = f'mount -t tmpfs none {distribution("autoctr")._path} && exec "$@"'
     start(["unshare", "--mount", "sh", "-c", hide_package, "sh", *RAY, *ADDRESS, f"--node-ip-address={HEAD}"])

@@ -6,7 +6,7 @@ from tests import helpers
 SCRIPT = """
 import contextlib, os, subprocess, sys, time, autoctr
 def search(trials):
-    flags = ["--dataset", "clicks.csv", "--study", "disk/study", "--space", "quick", "--trials", str(trials)]
+    flags = ["--dataset", "clicks.csv", "--study", "disk/study", "--space=quick", "--workers=1", f"--trials={trials}"]
     return subprocess.Popen([sys.executable, "-m", "autoctr", "search", *flags], stderr=subprocess.PIPE, text=True)
 
 driver = search(200)
