@@ -15,6 +15,9 @@ from autoctr import memory
 
 GPU_SCORING_ROWS = 16_384  # enough to hide the launches
 CPU_SCORING_ROWS = 1024  # few enough to stay in the cache
+# A smaller matmul doesn't repay the cost of calling oneDNN.
+MIN_ONEDNN_ROWS = 256
+MIN_ONEDNN_WEIGHTS = 8192
 
 logger = logging.getLogger(__name__)
 
@@ -67,7 +70,7 @@ def scoring_rows(device: torch.device) -> int:
 def scoring(device: torch.device, n_rows: int) -> Iterator[None]:
     """No gradients, and the quickest float32 matmuls that there are."""
     has_wide_vectors = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    repays = device.type == "cpu" and has_wide_vectors and n_rows >= 256
+    repays = device.type == "cpu" and has_wide_vectors and n_rows >= MIN_ONEDNN_ROWS
     with torch.inference_mode(), _OneDnnLinear() if repays else nullcontext():
         yield
 
@@ -76,7 +79,7 @@ class _OneDnnLinear(TorchFunctionMode):
     """PyTorch's usual library leaves AVX-512 unused on AMD processors, which halves its speed."""
 
     def __torch_function__(self, function: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
-        if function is torch.nn.functional.linear and len(args) == 3 and args[1].numel() >= 8192:
+        if function is torch.nn.functional.linear and len(args) == 3 and args[1].numel() >= MIN_ONEDNN_WEIGHTS:
             return torch.ops.mkldnn._linear_pointwise(args[0].contiguous(), *args[1:], "none", [], "")
         return function(*args, **kwargs or {})
 

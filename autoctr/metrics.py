@@ -1,7 +1,7 @@
 """Exact scores, in float64 on the logits' device. Ties count half."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -75,10 +75,15 @@ class PairableAuc(Config):
     auc: float
     influence: list[float] | None  # see `Evaluator.influence_by_bucket`
 
-    def paired_error(self, other: "PairableAuc") -> float:
-        if self.influence is None or other.influence is None:
+
+def paired_error(pairs: Sequence[tuple[PairableAuc, PairableAuc]]) -> float:
+    """DeLong's error of the mean difference within the pairs. It is infinite where there are too few cases."""
+    differences = []
+    for one, other in pairs:
+        if one.influence is None or other.influence is None:
             return math.inf
-        return math.dist(self.influence, other.influence)
+        differences.append(np.subtract(one.influence, other.influence))
+    return float(np.linalg.norm(np.mean(differences, axis=0)))
 
 
 class Evaluator:
@@ -92,6 +97,7 @@ class Evaluator:
         clusters: Tensor | None = None,
     ) -> None:
         self.labels = labels.double()
+        self.n_rows = len(labels)
         self.weights = torch.ones_like(self.labels) if weights is None else weights.double()
         self.shares = self.weights / self.weights.sum()
         self.positives = self.weights * self.labels
@@ -104,10 +110,10 @@ class Evaluator:
         def column(name: str) -> Tensor:
             return torch.tensor(arrays[name][rows.start : rows.stop], device=device)
 
-        weights, groups, clusters = (
-            column(name) if name in arrays else None for name in ("weight", "group", "cluster")
-        )
-        return cls(column("label"), weights, groups, clusters)
+        def optional(name: str) -> Tensor | None:
+            return column(name) if name in arrays else None
+
+        return cls(column("label"), optional("weight"), optional("group"), optional("cluster"))
 
     def auc(self, logits: Tensor) -> float:
         (below,) = _mass_below(logits, self.negatives)
@@ -115,9 +121,11 @@ class Evaluator:
 
     def influence(self, logits: Tensor) -> Tensor:
         """Each case's pull on the AUC. Its norm is DeLong's error, and that of a difference is the paired error."""
-        n_positive, n_negative = self.positives.sum(), self.negatives.sum()
+        n_positive = self.positives.sum()
+        n_negative = self.negatives.sum()
         negatives_below, positives_below = _mass_below(logits, self.negatives, self.positives)
-        beats, loses_to = negatives_below / n_negative, 1 - positives_below / n_positive
+        beats = negatives_below / n_negative
+        loses_to = 1 - positives_below / n_positive
         auc = self.positives @ beats / n_positive
         pulls = self.positives * (beats - auc) / n_positive + self.negatives * (loses_to - auc) / n_negative
         return self._by_case(pulls)
@@ -132,7 +140,7 @@ class Evaluator:
 
     def pairable_auc(self, logits: Tensor) -> PairableAuc:
         """The logits may go on past these rows."""
-        logits = logits[: len(self.labels)]
+        logits = logits[: self.n_rows]
         return PairableAuc(auc=self.auc(logits), influence=self.influence_by_bucket(logits))
 
     def count_cases(self) -> tuple[int, int]:

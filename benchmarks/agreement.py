@@ -67,6 +67,6 @@ def check(scratch):
     designs = [random_design(seed) for seed in range(N_DESIGNS)]
     with devices.cpu_settings(min(torch.get_num_threads(), MAX_THREADS)):
         verdicts = [agrees(design.architecture.summary(), design, small) for design in designs]
-        verdicts.append(agrees("The first, streamed", designs[0], small, room=0))
+        verdicts.append(agrees("The last, streamed", designs[-1], small, room=0))
         verdicts.append(agrees("A large table", LARGE_TABLE, large))
     assert all(verdicts), "the GPU disagrees with the CPU"

@@ -1,6 +1,7 @@
-"""The NON, DCN and FGCNN papers' claims, and autoctr's touched-row updates, each as a change to one fixed design."""
+"""The NON, DCN and FGCNN papers' claims, and two of autoctr's short cuts, each as a change to one fixed design."""
 
 import argparse
+import math
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -9,6 +10,7 @@ from unittest.mock import patch
 
 from autoctr import devices
 from autoctr.files import scratch_folder
+from autoctr.model import layers
 from autoctr.serving.design import Design
 from autoctr.training import optimiser
 from autoctr.training.feed import DeviceData
@@ -21,6 +23,8 @@ RECIPE = {"learning_rate": 0.003, "averaging": 4, "max_epochs": 12}
 REGIMES = [(True, 1000), (False, 30)]  # embedding_norm and embedding_l2. Each row takes the one that suits it.
 FIELDWISE = {"fieldwise": {"gate": "learned"}}
 NON = FIELDWISE | {"operations": {"lr": {}, "bi_interaction": {}, "attention": {}}, "fusion": {"depth": 1}}
+TOUCHED_ROWS = "DNN, touched rows only"
+OWN_MASKS = "DNN, a dropout mask for each row"
 VARIANTS = {  # the architecture's changes, and the auxiliary losses' weight
     "DNN": ({}, 0),
     "+ auxiliary losses": ({}, 0.1),
@@ -33,7 +37,8 @@ VARIANTS = {  # the architecture's changes, and the auxiliary losses' weight
     "DNN + 2 QNN layers": ({"operations": {"cross": {"depth": 2, "kind": "qnn"}}}, 0),
     "DNN + FGCNN": ({"fgcnn": {}}, 0),
     "DNN + FGCNN, no recombination": ({"fgcnn": {"recombination_depth": 0}}, 0),
-    "DNN, touched rows only": ({}, 0),
+    TOUCHED_ROWS: ({}, 0),
+    OWN_MASKS: ({}, 0),
 }
 
 
@@ -43,7 +48,11 @@ def curve(dataset, name, regime, seed):
     recipe = RECIPE | {"auxiliary_weight": weight, "embedding_l2": l2}
     design = Design.parse({"architecture": BASE | changes | {"embedding_norm": norm}, "recipe": recipe})
     devices.tune_memory()
-    with devices.cpu_settings(1), patch.object(optimiser, "sweeps_table", lambda *_: "touched" not in name):
+    with (
+        devices.cpu_settings(1),
+        patch.object(optimiser, "sweeps_table", lambda *_: name != TOUCHED_ROWS),
+        patch.object(layers, "MIN_MASKS", math.inf if name == OWN_MASKS else layers.MIN_MASKS),
+    ):
         return [auc for _, auc in learning_curve(design, DeviceData(dataset, devices.best()), seed)]
 
 

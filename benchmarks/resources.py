@@ -92,7 +92,7 @@ def overheads(scratch):
     whole, known, n_workers = time.time() - search.started, search.trials(), psutil.cpu_count()
     busy = autoctr.open_study(search.folder.path).summary()["training_seconds"] / n_workers
     ends = [trial.datetime_complete.timestamp() for trial in known if trial.datetime_complete]
-    first = min(ends[trial.number] - trial.user_attrs["seconds"] for trial in known[:n_workers]) - search.started
+    first = min(ends[trial.number] - trials.seconds(trial) for trial in known[:n_workers]) - search.started
     print(f"{len(known)} trials. The first trained from {first:.1f} s on, and the command took {whole:.0f} s.")
     print(f"Workers were busy for {busy / 120:.0%} of the 2 minutes, and {busy / (120 - first):.0%} from then on.")
     help_seconds = min(common.timed(subprocess.check_output, [sys.executable, "-m", "autoctr", "-h"])[1] for _ in "123")

@@ -30,9 +30,10 @@ from autoctr.searching.lineup import LineupChooser
 from autoctr.searching.space import Space
 from autoctr.searching.trial_runner import TrialRunner
 from autoctr.study import trials
-from autoctr.study.folder import Clock, StudyFolder
+from autoctr.study.folder import StudyFolder, TimeSpent
 from autoctr.study.results import Results
 from autoctr.study.standing import Standing
+from autoctr.study.trial_log import TrialLog
 from autoctr.training.feed import DeviceData
 from benchmarks import common
 
@@ -66,11 +67,11 @@ def sampled(study, rule, seed, seconds):
         dataset = folder.encoded_log.dataset().without_test()
         assessor = Assessor(Space.load("default"), dataset, Limits())
         proposer = sampler.LeaderSampler(assessor, seed)
-        with closing(trials.TrialLog(folder, None, proposer, pruner.ClimbAwarePruner())) as log:
+        with closing(TrialLog(folder, None, proposer, pruner.ClimbAwarePruner())) as log:
             log.study.add_trials(first_trials)
             for trial in first_trials:
                 log.save(trial.number)
-            budget = Budget.of(None, seconds, 0, time.monotonic(), Clock())
+            budget = Budget.of(None, seconds, 0, time.monotonic(), TimeSpent())
             runner = TrialRunner(folder, log, assessor, budget, n_threads=1, on_finished=lambda _: None)
             worker_data = SimpleNamespace(trial=DeviceData(dataset, torch.device("cpu")))
             while budget.seconds_left > 0:
@@ -85,7 +86,7 @@ def sampled(study, rule, seed, seconds):
 
 
 def is_not_sampled(trial):
-    return trials.record(trial)["origin"] != "sampled"
+    return not trials.record(trial).is_sampled
 
 
 def mean_with_error(changes):

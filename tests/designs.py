@@ -6,14 +6,14 @@ from optuna.distributions import CategoricalDistribution
 
 from autoctr.data.dataset import Dataset, read_with_provenance
 from autoctr.data.log import DataRequest
-from autoctr.data.writing import Wanted, encode
+from autoctr.data.writing import WantedEncodings, encode
 from autoctr.searching.space import Space
 
 
 def encoded(rows, folder, n_combinations=4, **request):
     request = DataRequest(rows, **request)
     log, provenance = read_with_provenance(request, lambda _: None)
-    encode(log, folder, request.seed, Wanted(n_combinations, history=True), lambda _: None)
+    encode(log, folder, request.seed, WantedEncodings(n_combinations, history=True), lambda _: None)
     return Dataset.open(folder, provenance)
 
 

@@ -37,7 +37,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Reply:
     result: Any = None
     error: BaseException | None = None
 
@@ -48,7 +48,7 @@ def run[Result](job: Callable[..., Result], arguments: Sequence[object], on_even
     with connection, _start(childs_end) as child:
         try:
             connection.send(Call(job, arguments, _users_operations()))
-            outcome = _relay(connection, on_event)
+            reply = _relay(connection, on_event)
         except (EOFError, ConnectionError):
             connection.close()
             raise RuntimeError(_describe_loss(child.wait())) from None
@@ -57,9 +57,9 @@ def run[Result](job: Callable[..., Result], arguments: Sequence[object], on_even
             child.wait()  # until it has tidied up
             raise
         child.wait()
-    if outcome.error:
-        raise outcome.error
-    return outcome.result
+    if reply.error:
+        raise reply.error
+    return reply.result
 
 
 def _start(childs_end: Connection) -> subprocess.Popen[bytes]:
@@ -81,10 +81,10 @@ def _users_operations() -> bytes | None:
     return cloudpickle.dumps(registry.added())
 
 
-def _relay(connection: Connection, on_event: OnEvent) -> Outcome:
+def _relay(connection: Connection, on_event: OnEvent) -> Reply:
     while True:
         message = connection.recv()
-        if isinstance(message, Outcome):
+        if isinstance(message, Reply):
             return message
         if not isinstance(message, logging.LogRecord):
             on_event(message)
@@ -123,17 +123,17 @@ def serve(descriptor: int) -> None:
     threading.Thread(target=parent.interrupt_when_gone, daemon=True).start()
     queue: Any = SimpleNamespace(put_nowait=parent.send)
     logging.getLogger("autoctr").addHandler(QueueHandler(queue))
-    parent.send(_outcome_of(call, parent.send))
+    parent.send(_reply_to(call, parent.send))
 
 
-def _outcome_of(call: Call, on_event: OnEvent) -> Outcome:
+def _reply_to(call: Call, on_event: OnEvent) -> Reply:
     try:
         if call.operations:
             from autoctr.model.operations import REGISTRY
 
             REGISTRY.update(pickle.loads(call.operations))
-        return Outcome(result=call.job(*call.arguments, on_event))
+        return Reply(result=call.job(*call.arguments, on_event))
     except (UserError, OSError, KeyboardInterrupt) as error:
-        return Outcome(error=error)
+        return Reply(error=error)
     except Exception:  # as text, because not every error can be unpickled
-        return Outcome(error=RuntimeError(f"autoctr's process failed:\n{traceback.format_exc()}"))
+        return Reply(error=RuntimeError(f"autoctr's process failed:\n{traceback.format_exc()}"))

@@ -108,10 +108,9 @@ def train(
     """
     from autoctr.training import retrain
 
+    request = data_request(dataset, seed or 0, options)
     with Display(quiet) as display:
-        retrain.train(
-            str(config), data_request(dataset, seed or 0, options), seed, Path(output).expanduser(), onnx, display
-        )
+        retrain.train(str(config), request, seed, Path(output).expanduser(), onnx, display)
     return load(output)
 
 

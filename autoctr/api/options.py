@@ -45,14 +45,14 @@ def data_request(dataset: Rows, seed: int, options: Mapping[str, Any]) -> DataRe
     if seed < 0:
         raise UserError(f"--seed can't be negative, as {seed} is.")
     given: dict = {name: value for name, value in options.items() if value is not None}
-    sources = [dataset, given.pop("valid", None), given.pop("test", None)]
-    train, valid, test = (None if rows is None else _portable(rows) for rows in sources)
+    train = _portable(dataset)
+    valid = _portable(given.pop("valid")) if "valid" in given else None
+    test = _portable(given.pop("test")) if "test" in given else None
     shuffle = True if given.pop("shuffle", None) else None
     refresh = _refresh(given.pop("refresh")) if "refresh" in given else None
     schema = Schema.read(Path(given.pop("schema"))) if "schema" in given else None
     for name, value in given.items():
         given[name] = _names(value) if name in LISTS else str(value)
-    assert train is not None
     overrides = Overrides.parse(given).replace(schema_file=schema, shuffle=shuffle, refresh=refresh)
     return DataRequest(train, valid, test, overrides, seed)
 

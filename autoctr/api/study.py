@@ -45,7 +45,7 @@ class Study:
         known = trials.read(self._folder)
         if not 0 <= trial < len(known):
             raise UserError(f"The study has no trial {trial}. It has {len(known)}, numbered from 0.")
-        return trials.record(known[trial])["member"]
+        return trials.record(known[trial]).member
 
     def summary(self) -> dict[str, Any]:
         """What `autoctr search --json` prints. A figure that doesn't exist yet is None."""

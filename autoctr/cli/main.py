@@ -18,6 +18,7 @@ from autoctr.logs import EachTopicOnce
 
 INTERRUPTED = 130  # the shells' status after Ctrl-C
 USER_ERROR = 2
+OBJECTS_PER_COLLECTION = 100_000  # collecting during the large imports, and again at exit, costs a second
 
 app = Typer(
     help="Find the best click-through-rate model for a click log. Start with: autoctr search --dataset PATH",
@@ -31,7 +32,7 @@ app = Typer(
 
 def main() -> None:
     logging.basicConfig(format="%(message)s", handlers=[EachTopicOnce(output.warning)])
-    gc.set_threshold(100_000)  # collecting during the large imports, and again at exit, costs a second
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     atexit.register(_skip_last_collection)
     try:
         app(prog_name="autoctr")

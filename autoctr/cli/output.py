@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from autoctr.training.update import Update
 
 MAX_COLUMN_WIDTH = 40  # a longer cell pushes its own row along, and no other
+STATE_NAMES = {"fail": "failed"}
 
 
 def warning(message: str) -> None:
@@ -26,7 +27,8 @@ def warning(message: str) -> None:
 
 
 def say(*lines: str) -> None:
-    print("\n".join(map(printable, lines)), flush=True)
+    for line in lines:
+        print(printable(line), flush=True)
 
 
 def wrote(line: str, file: Path) -> None:
@@ -90,13 +92,13 @@ def evaluation(result: "Evaluation", as_json: bool) -> None:
 
 
 def update(result: "Update", folder: Path, as_json: bool) -> None:
-    before, covers = result.before, result.config.covers
+    before = result.before
+    covers = result.config.covers
     assert covers
     if as_json:
         done = {"rows": result.rows, "new_ids": result.n_new_ids, "trained": result.has_new_weights}
-        print(
-            json.dumps({"model": str(folder), "before": before and before.content(), "covers": covers.content()} | done)
-        )
+        content = {"model": str(folder), "before": before and before.content(), "covers": covers.content()}
+        print(json.dumps(content | done))
         return
     if before:
         say(f"The old model on the {result.rows:,} new rows: {before.describe()}")
@@ -143,9 +145,8 @@ def _findings(study: Path, finished: bool) -> None:
     from autoctr.study.results import Results
 
     results = Results(StudyFolder(study))
-    counts = [
-        f"{n} {'failed' if state == 'fail' else state}" for state, n in findings.count_trials(results).items() if n
-    ]
+    by_state = findings.count_trials(results)
+    counts = [f"{n_trials} {STATE_NAMES.get(state, state)}" for state, n_trials in by_state.items() if n_trials]
     say("", f"Trials: {', '.join(counts) or 'none yet'}")
     if evidence := findings.of_parts(results):
         rows = [findings.EVIDENCE_HEADER, *(findings.cells(part, found) for part, found in evidence.items())]
@@ -155,11 +156,7 @@ def _findings(study: Path, finished: bool) -> None:
         config = results.best()
         say(f"{'Winner' if finished else 'Best so far'}: trial {config.networks[0].trial}, {config.summary()}")
         _scores(config)
-        for line in (
-            *findings.what_it_earned(config, results.baseline),
-            *findings.refresh_advice(results.refresh_gains),
-        ):
-            say(line)
+        say(*findings.what_it_earned(config, results.linear_scores), *findings.refresh_advice(results.refresh_gains))
 
 
 def _report(study: "Study") -> None:

@@ -6,7 +6,7 @@ from autoctr.data.dataset import Dataset
 from autoctr.data.encode.categorical import Categorical
 from autoctr.data.encode.channels import FIRST_ID, UNSEEN, Channels
 from autoctr.data.encode.statistics import Folds, Statistic
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 
 N_FOLDS = 5
 
@@ -32,7 +32,7 @@ def holding_out(dataset: Dataset, is_held_out: np.ndarray) -> Dataset:
     folds = _statistics_folds(arrays, n_train)
     for statistic in dataset.catalog.statistics:
         assert isinstance(statistic, Statistic), "folds of a timed log would train on the future"
-        arrays |= statistic.fit(arrays, folds, Tables())
+        arrays |= statistic.fit(arrays, folds, LookupTables())
     return Dataset(dataset.catalog, arrays, {"train": n_train, "valid": len(order) - n_train, "test": 0})
 
 

@@ -98,7 +98,8 @@ class Dataset:
 
     def without_test(self) -> "Dataset":
         end = self.rows("valid").stop
-        return Dataset(self.catalog, {name: a[:end] for name, a in self.arrays.items()}, self.sizes | {"test": 0})
+        arrays = {name: array[:end] for name, array in self.arrays.items()}
+        return Dataset(self.catalog, arrays, self.sizes | {"test": 0})
 
 
 def read_with_provenance(request: DataRequest, on_progress: OnProgress) -> tuple[ClickLog, Provenance]:

@@ -9,7 +9,7 @@ from autoctr.data.columns import candidates, kinds, leaks, numbers, overrides, t
 from autoctr.data.columns.outcomes import Outcomes
 from autoctr.data.columns.schema import ColumnSpec, Overrides
 from autoctr.data.read.column import Column
-from autoctr.data.read.table import Table, sampled
+from autoctr.data.read.table import RawTable, sampled
 from autoctr.data.split import requests
 from autoctr.data.split.plan import Split, Structure
 
@@ -23,8 +23,13 @@ class Finding:
 
 
 class Examiner:
-    def __init__(self, table: Table, given: Overrides, structure: Structure, split: Split, outcomes: Outcomes) -> None:
-        self._table, self._given, self._structure, self._split = table, given, structure, split
+    def __init__(
+        self, table: RawTable, given: Overrides, structure: Structure, split: Split, outcomes: Outcomes
+    ) -> None:
+        self._table = table
+        self._given = given
+        self._structure = structure
+        self._split = split
         self._sample = sampled(split.rows["train"], SAMPLE_ROWS)
         # Among copies, any value would seem to tell the label.
         self._originals = np.arange(len(self._sample))
@@ -65,7 +70,8 @@ class Examiner:
         return {name: spec.replace(items_of=found.get(name), reason=reasons[name]) for name, spec in specs.items()}
 
     def _spec(self, column: Column) -> ColumnSpec:
-        name, train = column.name, self._split.rows["train"]
+        name = column.name
+        train = self._split.rows["train"]
         time_format = self._structure.time_formats.get(name)
         if spec := overrides.given_spec(column, self._given, time_format):
             return spec
@@ -98,6 +104,5 @@ class Examiner:
         # The time at which a page was left tells nothing, but its distance from the event does.
         elapsed = self._event_seconds - times.as_seconds(column, spec.time_format)[column.codes]
         distinct, codes = np.unique(elapsed, return_inverse=True)
-        return leaks.find_leak(
-            Column(column.name, pa.array(distinct).cast(pa.large_string()), codes), distinct, self._outcomes
-        )
+        as_column = Column(column.name, pa.array(distinct).cast(pa.large_string()), codes)
+        return leaks.find_leak(as_column, distinct, self._outcomes)

@@ -16,7 +16,7 @@ from autoctr.data.read import names
 from autoctr.data.read.batch import Hints
 from autoctr.data.read.column import Column
 from autoctr.data.read.source import Rows, Source, open_source
-from autoctr.data.read.table import OnProgress, Table
+from autoctr.data.read.table import OnProgress, RawTable
 from autoctr.data.split.plan import HELD_OUT_ROLES, Split, Structure, refuse_earlier_parts, split
 from autoctr.data.split.survey import Survey
 from autoctr.errors import UserError
@@ -35,9 +35,8 @@ class DataRequest:
     @cached_property
     def sources(self) -> dict[str, Source]:
         dataset = open_source(self.dataset)
-        given = {
-            role: open_source(rows) for role, rows in zip(HELD_OUT_ROLES, (self.valid, self.test)) if rows is not None
-        }
+        held_out = {"valid": self.valid, "test": self.test}
+        given = {role: open_source(rows) for role, rows in held_out.items() if rows is not None}
         return {"train": dataset, **dataset.parts_by_role(), **given}
 
     @cached_property
@@ -50,7 +49,7 @@ class DataRequest:
 
 @dataclass(frozen=True)
 class ClickLog:
-    table: Table
+    table: RawTable
     schema: Schema
     outcomes: Outcomes
     split: Split
@@ -71,7 +70,7 @@ def read_log(
     request: DataRequest, on_progress: OnProgress = lambda _: None, cut_roles: Sequence[str] | None = None
 ) -> ClickLog:
     """The `cut_roles` are taken out of the dataset. By default they are those that the request doesn't give."""
-    table = Table(on_progress, overrides.ignored_names(request.overrides))
+    table = RawTable(on_progress, overrides.ignored_names(request.overrides))
     given_rows = {"train": table.append(request.sources["train"])}
     given = overrides.resolved(request.overrides, table.names)
     target, given = _find_label(table, given)
@@ -118,7 +117,8 @@ def read_log(
     )
     if not schema.features:
         raise UserError("No column is left to learn from: all are constant, row ids or ignored.")
-    return ClickLog(table, schema, found, parted, {name: f.leak for name, f in findings.items() if f.leak})
+    leaks = {name: finding.leak for name, finding in findings.items() if finding.leak}
+    return ClickLog(table, schema, found, parted, leaks)
 
 
 def _check_refresh(given: Overrides, parted: Split) -> None:
@@ -128,10 +128,11 @@ def _check_refresh(given: Overrides, parted: Split) -> None:
         raise UserError(f"--refresh needs dates, but {parted.time!r} holds plain numbers. Write them as Unix times.")
 
 
-def _find_label(table: Table, given: Overrides) -> tuple[Label, Overrides]:
+def _find_label(table: RawTable, given: Overrides) -> tuple[Label, Overrides]:
     """The label, and the overrides with the impressions that it counts clicks among."""
     if counts := outcomes.find_counts(table, given):
-        name, given = counts[0], given.replace(impressions=counts[1])
+        name = counts[0]
+        given = given.replace(impressions=counts[1])
         reason = f"it counts the clicks among {given.impressions!r}"
     else:
         name, reason = (given.label, "given") if given.label else label.find_column(table)
@@ -142,11 +143,12 @@ def _find_label(table: Table, given: Overrides) -> tuple[Label, Overrides]:
     if counts:
         return Label(column=name, positive="1", negative="0", reason=reason), given
     found = label.describe(table.column(name), given.positive, reason)
-    before = given.schema_file and given.schema_file.label
-    return before if before and found.replace(reason=before.reason) == before else found, given
+    if given.schema_file and found.replace(reason=given.schema_file.label.reason) == given.schema_file.label:
+        return given.schema_file.label, given  # with the reason for which it was first chosen
+    return found, given
 
 
-def _labelled_parts(request: DataRequest, table: Table, target: Label) -> dict[str, Source]:
+def _labelled_parts(request: DataRequest, table: RawTable, target: Label) -> dict[str, Source]:
     """The validation and test rows that were given. A competition's folder has a test file with no label."""
     parts = {role: source for role, source in request.sources.items() if role != "train"}
     if request.test is None and "test" in parts and not _has_label(parts["test"], table, target):
@@ -154,7 +156,7 @@ def _labelled_parts(request: DataRequest, table: Table, target: Label) -> dict[s
     return parts
 
 
-def _has_label(source: Source, table: Table, target: Label) -> bool:
+def _has_label(source: Source, table: RawTable, target: Label) -> bool:
     for batch in source.batches(Hints(expected=table.names)):
         if table.headerless and batch.cells.num_columns == len(table.headerless) - 1:
             return False
@@ -164,7 +166,7 @@ def _has_label(source: Source, table: Table, target: Label) -> bool:
     return True
 
 
-def _read_outcomes(table: Table, role: str, rows: np.ndarray, target: Label, given: Overrides) -> Outcomes:
+def _read_outcomes(table: RawTable, role: str, rows: np.ndarray, target: Label, given: Overrides) -> Outcomes:
     columns = {name: table.sample(name, rows) for name in (target.column, given.impressions, given.weight) if name}
     try:
         return Outcomes.read(columns, target, given.impressions, given.weight)

@@ -51,9 +51,11 @@ class World:
     def _chunk(self, days: np.ndarray, rng: np.random.Generator) -> tuple[pa.Table, np.ndarray]:
         n = len(days)
         ids = {name: (size * rng.random(n) ** (3 if size > 100 else 1.2)).astype(int) for name, size in SIZES.items()}
-        price, age = rng.lognormal(2, 0.8, n).round(2), rng.integers(18, 70, n)
+        price = rng.lognormal(2, 0.8, n).round(2)
+        age = rng.integers(18, 70, n)
         offsets = np.r_[0, rng.integers(0, MAX_TAGS + 1, n).cumsum()]
-        tags, owners = rng.integers(0, N_TAGS, offsets[-1]), np.repeat(np.arange(n), np.diff(offsets))
+        tags = rng.integers(0, N_TAGS, offsets[-1])
+        owners = np.repeat(np.arange(n), np.diff(offsets))
         logits = -1.9 + sum(effect[ids[name]] for name, effect in self.effects.items())
         logits += self.pairs[ids["site"], ids["category"]] + self.triples[ids["device"], ids["slot"], ids["format"]]
         logits += np.bincount(owners, self.tag_effects[tags], n) / np.diff(offsets).clip(1)
@@ -111,7 +113,8 @@ def _is_sample(path: Path, seeds: set[int]) -> bool:
     try:
         if path.suffix == ".parquet":
             file = pyarrow.parquet.ParquetFile(path)
-            schema, batches = file.schema_arrow, file.iter_batches()
+            schema = file.schema_arrow
+            batches = file.iter_batches()
         else:
             batches = pyarrow.csv.open_csv(path)
             schema = batches.schema

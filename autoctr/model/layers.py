@@ -113,7 +113,7 @@ class MLP(nn.Module):
         return outputs
 
 
-def cached_parts(length: int, size: int, device: torch.device) -> list[slice]:
+def cached_slices(length: int, size: int, device: torch.device) -> list[slice]:
     """Slices of `size` that cover `length`, for a CPU's cache. A GPU and an exported graph take all at once."""
     if device.type != "cpu" or torch.compiler.is_exporting():
         return [slice(None)]

@@ -43,7 +43,8 @@ class Network(nn.Module):
         before_dnn = [operation for operation in built.values() if operation.feeds_dnn]
         beside_dnn = [operation for operation in built.values() if not operation.feeds_dnn]
 
-        dnn, fusion = architecture.dnn, architecture.fusion
+        dnn = architecture.dnn
+        fusion = architecture.fusion
         d_dnn_input = n_with_generated * d_field + sum(operation.d_out for operation in before_dnn)
         d_fusion_input = dnn.width + sum(operation.d_out for operation in beside_dnn)
         self.dnn = MLP(d_dnn_input, dnn.depth, dnn.width, dnn.batch_norm, dnn.dropout)

@@ -38,7 +38,8 @@ class TargetAttention(nn.Module):
 
     def forward(self, query: Tensor, items: Tensor, is_item: Tensor) -> Tensor:
         """[B, 1, d], [B, L, d] and [B, L] → [B, 1, d]"""
-        q, k = _scaled(query), _scaled(items)
+        q = _scaled(query)
+        k = _scaled(items)
         hidden = self.from_query(q) + self.from_item(k) + self.from_product(q * k)
         weights = self.output(hidden.relu()) * is_item.unsqueeze(2)
         return (weights * (items + self.offset)).sum(1, keepdim=True)

@@ -65,13 +65,13 @@ def _tally(progress: Progress) -> str:
         trials += f", {counts['fail']} failed"
     if progress.limit:
         trials += f" of {progress.limit}"
-    parts = [trials]
+    phrases = [trials]
     if progress.best:
-        parts.append(f"best validation AUC {progress.best}")
+        phrases.append(f"best validation AUC {progress.best}")
     if progress.seconds_left is not None:
         minutes, seconds = divmod(round(progress.seconds_left), 60)
-        parts.append(f"{minutes}:{seconds:02} left")
-    return " | ".join(parts)
+        phrases.append(f"{minutes}:{seconds:02} left")
+    return " | ".join(phrases)
 
 
 def _text(lines: tuple[str, ...]) -> Text:

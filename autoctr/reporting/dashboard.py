@@ -71,7 +71,8 @@ class _Response:
         response = cls("", [], b"")
 
         def note(status: str, headers: list[tuple[str, str]], _error: object = None, /) -> Callable[[bytes], object]:
-            response.status, response.headers = status, headers
+            response.status = status
+            response.headers = headers
             return len  # for `write`, which the dashboard doesn't use
 
         chunks = app(environ, note)

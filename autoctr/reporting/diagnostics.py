@@ -64,7 +64,8 @@ def _roc(evaluator: Evaluator, logits: Tensor) -> pd.DataFrame:
 
 def _embeddings(scorer: Scorer, dataset: Dataset) -> tuple[pd.DataFrame, pd.DataFrame]:
     """NON's study: how alike the values of one field are, before and after the field-wise network."""
-    (network,), (fields,) = scorer.networks, scorer.fields
+    (network,) = scorer.networks
+    (fields,) = scorer.fields
     rows = dataset.rows("valid")[:PICTURED_ROWS]
     ids, numbers = scorer.inputs(stack(dataset.arrays, scorer.columns, slice(rows.start, rows.stop)))
     stages = {"before": network.embed(network.embedding.look_up(ids), ids, numbers)["fields"]}
@@ -72,7 +73,8 @@ def _embeddings(scorer: Scorer, dataset: Dataset) -> tuple[pd.DataFrame, pd.Data
         stages["after"] = network.fieldwise(stages["before"])
     pictured = _pictured_rows(stages["before"], fields)
 
-    similarity, picture = [], []
+    similarity = []
+    picture = []
     for stage, embedded in stages.items():
         vectors = [embedded[own_rows, place] for place, own_rows in pictured.items()]
         for place, own, points in zip(pictured, vectors, _in_one_plane(vectors)):

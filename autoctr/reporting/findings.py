@@ -6,9 +6,9 @@ from typing import Any
 
 from autoctr.searching.space import searched_parts
 from autoctr.serving.frozen import FrozenConfig
-from autoctr.study import evidence
-from autoctr.study.baseline import Baseline
+from autoctr.study import evidence, trials
 from autoctr.study.evidence import Effect, PartSummary
+from autoctr.study.linear_scores import LinearScores
 from autoctr.study.refresh import Gain
 from autoctr.study.results import Results
 
@@ -37,7 +37,7 @@ def summary(results: Results) -> dict[str, Any]:
         "trials": count_trials(results),
         "training_seconds": _training_seconds(results),
         "evidence": of_parts(results),
-        "logistic_regression": _of_baseline(results.baseline),
+        "logistic_regression": _of_regression(results.linear_scores),
         "covers": config and config.covers and config.covers.content(),
         "refresh_gains": {period: gain.content() | {"pays": gain.clearly_pays} for period, gain in gains.items()},
     }
@@ -82,12 +82,12 @@ def caveats(summaries: Mapping[str, PartSummary]) -> list[str]:
     return sentences
 
 
-def what_it_earned(config: FrozenConfig, baseline: Baseline | None) -> list[str]:
-    if baseline is None or "test" not in config.scores:
+def what_it_earned(config: FrozenConfig, linear: LinearScores | None) -> list[str]:
+    if linear is None or "test" not in config.scores:
         return []
-    their_auc = baseline.scores["test"].auc
+    their_auc = linear.scores["test"].auc
     return [
-        f"A logistic regression on {baseline.rows:,} rows has a test AUC of {their_auc:.4f}. "
+        f"A logistic regression on {linear.rows:,} rows has a test AUC of {their_auc:.4f}. "
         f"The winner differs from that by {config.scores['test'].auc - their_auc:+.4f}."
     ]
 
@@ -103,16 +103,17 @@ def refresh_advice(gains: Mapping[str, Gain]) -> list[str]:
     ]
 
 
-def _of_baseline(baseline: Baseline | None) -> dict[str, float] | None:
-    if baseline is None:
+def _of_regression(linear: LinearScores | None) -> dict[str, float] | None:
+    if linear is None:
         return None
-    valid, test = baseline.scores["valid"], baseline.scores["test"]
-    return {"valid_auc": valid.auc, "test_auc": test.auc, "test_logloss": test.logloss, "rows": baseline.rows}
+    valid = linear.scores["valid"]
+    test = linear.scores["test"]
+    return {"valid_auc": valid.auc, "test_auc": test.auc, "test_logloss": test.logloss, "rows": linear.rows}
 
 
 def _training_seconds(results: Results) -> float:
     """Summed over the workers."""
-    in_trials = sum(trial.user_attrs.get("seconds", 0) for trial in results.trials)
+    in_trials = sum(trials.seconds(trial) for trial in results.trials)
     in_folds = sum(scores.seconds for scores in results.folder.final.fold_scores().values())
     in_refits = results.lineup.seconds if results.lineup else 0
     return in_trials + in_folds + in_refits

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from autoctr.data.dataset import JUDGING_ARRAYS, Dataset
 from autoctr.data.encode.catalog import Catalog
-from autoctr.data.encode.channels import Channels
+from autoctr.data.encode.channels import Channels, key_of
 from autoctr.data.encode.counters import Counters
 from autoctr.data.encode.statistics import Statistic
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.data.read.table import OnProgress
 from autoctr.metrics import N_ERRORS, Evaluator
 from autoctr.model.embedding import D_NUMBERS
@@ -38,7 +38,7 @@ def measure(scorer: Scorer, dataset: Dataset, encoders: Path, on_progress: OnPro
     """For a scorer of one network. A column's statistics are looked up again, and its histories go with it."""
     catalog = dataset.catalog.narrowed_to(scorer.columns)
     statistics = [statistic for statistic in catalog.statistics if isinstance(statistic, Statistic)]
-    tables = Tables()
+    tables = LookupTables()
     tables.read(encoders, [statistic.key for statistic in statistics])
 
     valid = dataset.rows("valid")  # they are stored shuffled
@@ -47,7 +47,8 @@ def measure(scorer: Scorer, dataset: Dataset, encoders: Path, on_progress: OnPro
     needed = {*scorer.columns, *parts, *JUDGING_ARRAYS} & set(dataset.arrays)
     arrays = {name: np.array(dataset.arrays[name][rows.start : rows.stop]) for name in needed}
     all_rows = range(len(rows))
-    evaluator, order = Evaluator.of(arrays, all_rows), np.random.default_rng(0).permutation(len(rows))
+    evaluator = Evaluator.of(arrays, all_rows)
+    order = np.random.default_rng(0).permutation(len(rows))
     intact = scorer.logits(arrays, all_rows)
 
     columns = catalog.column_names
@@ -64,10 +65,10 @@ def measure(scorer: Scorer, dataset: Dataset, encoders: Path, on_progress: OnPro
     return Importance(table, len(rows), len(valid), len(columns))
 
 
-def _shuffled(arrays: Channels, column: str, order: np.ndarray, catalog: Catalog, tables: Tables) -> Channels:
+def _shuffled(arrays: Channels, column: str, order: np.ndarray, catalog: Catalog, tables: LookupTables) -> Channels:
     reading = [own for own in catalog.statistics if any(part.column == column for part in own.parts)]
     keys = {encoder.key for encoder in catalog.columns if encoder.column == column} | {own.key for own in reading}
-    changed = arrays | {name: array[order] for name, array in arrays.items() if name.partition(".")[0] in keys}
+    changed = arrays | {name: array[order] for name, array in arrays.items() if key_of(name) in keys}
     for counters in Counters.of([own for own in reading if isinstance(own, Statistic)], tables):
         changed |= counters.encode(changed)
     return changed
@@ -75,12 +76,15 @@ def _shuffled(arrays: Channels, column: str, order: np.ndarray, catalog: Catalog
 
 def _estimated_changes(scorer: Scorer, arrays: Channels, order: np.ndarray, columns: list[str]) -> dict[str, Tensor]:
     """What shuffling each column would add to the logits, to first order. One backward pass gives it for all."""
-    (network,), (fields,) = scorer.networks, scorer.fields
+    (network,) = scorer.networks
+    (fields,) = scorer.fields
     ids, numbers = scorer.inputs(stack(arrays, scorer.columns, slice(None)))
-    slot_changes, pair_changes = [], []
+    slot_changes = []
+    pair_changes = []
     for rows in torch.arange(len(order)).split(ESTIMATE_ROWS_AT_ONCE):
         others = torch.from_numpy(order)[rows]
-        embedded, own_numbers = network.embedding.look_up(ids[rows]).requires_grad_(), numbers[rows].requires_grad_()
+        embedded = network.embedding.look_up(ids[rows]).requires_grad_()
+        own_numbers = numbers[rows].requires_grad_()
         logits = scorer.slopes * network.from_rows(embedded, ids[rows], own_numbers)[0]
         of_slots, of_pairs = torch.autograd.grad(logits.sum(), [embedded, own_numbers], materialize_grads=True)
         slot_changes.append((of_slots * (network.embedding.look_up(ids[others]) - embedded.detach())).sum(2))

@@ -16,7 +16,9 @@ ROLE_NAMES = {"train": "training", "valid": "validation", "test": "test"}
 
 
 def describe_rows(inspection: Inspection) -> list[str]:
-    schema, label, rows = inspection.reading, inspection.reading.label, inspection.rows
+    schema = inspection.reading
+    label = inspection.reading.label
+    rows = inspection.rows
     lines = [
         f"Rows: {rows['train']:,} to train, {rows['valid']:,} to validate, {rows['test']:,} to test",
         describe_split(schema, inspection.cut_roles, inspection.periods),

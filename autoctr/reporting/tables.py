@@ -19,6 +19,7 @@ from autoctr.text import as_cells
 
 SHOWN = ("operations", "origin", "logloss", "parameters", "latency_ms", "seconds", "reason")
 COLUMNS = ("trial", "state", "valid_auc", *SHOWN, "checks", "finished_at")
+HEADER_BYTES = 1000  # more than its first names take
 UPPER_END = 0.975  # of a 95% interval
 
 
@@ -31,7 +32,7 @@ def of_trials(known: Sequence[FrozenTrial]) -> pd.DataFrame:
             "valid_auc": trials.best_auc(trial) if trial.intermediate_values else math.nan,
             **{name: trial.user_attrs.get(name, math.nan) for name in SHOWN},
             "checks": len(trial.intermediate_values),
-            "finished_at": trials.record(trial).get("finished_at", math.nan),
+            "finished_at": trials.record(trial).finished_at or math.nan,
             **trial.params,
         }
         for trial in known
@@ -72,7 +73,7 @@ def write_csv(table: pd.DataFrame, output: Path) -> None:
 
 def _is_trials_table(path: Path) -> bool:
     with path.open("rb") as stream:
-        return stream.readline(1000).startswith(",".join(COLUMNS[:3]).encode())
+        return stream.readline(HEADER_BYTES).startswith(",".join(COLUMNS[:3]).encode())
 
 
 def _may_be_formula(cell: object) -> bool:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from autoctr.reporting import findings, parts
 from autoctr.serving.frozen import FrozenConfig
 from autoctr.study import leads
-from autoctr.study.baseline import Baseline
 from autoctr.study.evidence import PartSummary, Verdict
 from autoctr.study.leads import Lead, Leads
+from autoctr.study.linear_scores import LinearScores
 from autoctr.study.results import Results
 
 
@@ -23,7 +23,7 @@ def answers(results: Results, config: FrozenConfig, evidence: dict[str, PartSumm
     return [
         what_won(config),
         against_plain_dnn(config, found),
-        against_regression(config, found.over_regression, results.baseline),
+        against_regression(config, found.over_regression, results.linear_scores),
         needed_operations(evidence),
     ]
 
@@ -51,7 +51,8 @@ def against_plain_dnn(config: FrozenConfig, found: Leads) -> Answer:
     question = "Is it better than a plain DNN?"
     if found.plain_dnn is None or found.over_plain_dnn is None:
         return Answer(question, "Not known.", "No trial without an optional part has completed.")
-    number, lead = found.plain_dnn.number, found.over_plain_dnn
+    number = found.plain_dnn.number
+    lead = found.over_plain_dnn
     trials_used = {member.trial for member in config.networks}
     if trials_used == {number}:
         return Answer(question, "No, it is one.", f"Trial {number} is the best design with no optional part.")
@@ -65,12 +66,12 @@ def against_plain_dnn(config: FrozenConfig, found: Leads) -> Answer:
     return Answer(question, _in_short(lead), reasons)
 
 
-def against_regression(config: FrozenConfig, lead: Lead | None, baseline: Baseline | None) -> Answer:
+def against_regression(config: FrozenConfig, lead: Lead | None, linear: LinearScores | None) -> Answer:
     question = "Is it better than a logistic regression?"
     test = config.scores.get("test")
-    if lead is None or baseline is None or test is None:
+    if lead is None or linear is None or test is None:
         return Answer(question, "Not known yet.", "They are compared when a search ends.")
-    their_auc = baseline.scores["test"].auc
+    their_auc = linear.scores["test"].auc
     reasons = (
         f"Against a regression on the same columns, {_describe(lead)}. On the test rows the regression's AUC is "
         f"{their_auc:.4f}, and the winner's differs by {test.auc - their_auc:+.4f}."

@@ -59,7 +59,8 @@ class _Dispatcher:
     """Passes Tune's calls on to the planner. An error stops the run, and is kept: Tune would wrap or swallow it."""
 
     def __init__(self, planner: Planner, pool: Pool) -> None:
-        self._planner, self._pool = planner, pool
+        self._planner = planner
+        self._pool = pool
         self._jobs: dict[str, Job] = {}  # by Tune's trial id
         self._is_over = False
         self.error: Exception | None = None
@@ -72,6 +73,7 @@ class _Dispatcher:
         return {}
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        """A worker's config, None if Tune is to ask again, or FINISHED."""
         with self._keeping_errors():
             while not self._jobs and not self.is_over() and not self._pool.capacity():
                 time.sleep(NODE_POLL_SECONDS)
@@ -84,9 +86,10 @@ class _Dispatcher:
 
     def pass_on(self, trial_id: str, update: JobUpdate) -> bool:
         """Whether the job is over."""
-        with self._keeping_errors():
-            if trial_id in self._jobs and not self.error and self._planner.on_update(self._jobs[trial_id], update):
-                del self._jobs[trial_id]
+        if trial_id in self._jobs and not self.error:
+            with self._keeping_errors():
+                if self._planner.on_update(self._jobs[trial_id], update):
+                    del self._jobs[trial_id]
         return trial_id not in self._jobs
 
     def is_over(self) -> bool:
@@ -99,7 +102,8 @@ class _Dispatcher:
         try:
             yield
         except Exception as error:
-            self.error, self._is_over = error, True
+            self.error = error
+            self._is_over = True
 
 
 class _Searcher(tune.search.Searcher):

@@ -4,11 +4,13 @@ import math
 import time
 from dataclasses import dataclass
 
-from autoctr.study.folder import Clock
+from autoctr.study.folder import TimeSpent
 
 DEFAULT_TRIALS = 200
-DEFAULT_SECONDS, MAX_DEFAULT_SECONDS = 300, 7200
-ROWS_IN_DEFAULT_SECONDS = 100_000
+DEFAULT_SECONDS = 300
+ROWS_IN_DEFAULT_SECONDS = 100_000  # a larger log gets more time
+MAX_DEFAULT_SECONDS = 7200
+MIN_SHARE_AFTER_READING = 1 / 2  # of a time budget, which the trials get however long the reading took
 
 
 @dataclass(frozen=True)
@@ -20,15 +22,17 @@ class Budget:
     earlier_seconds: float = 0  # of the runs before
 
     @classmethod
-    def of(cls, n_trials: int | None, seconds: float | None, n_rows: int, started: float, clock: Clock) -> "Budget":
+    def of(cls, n_trials: int | None, seconds: float | None, n_rows: int, started: float, spent: TimeSpent) -> "Budget":
         """The same time budget goes on where an interruption left it. Another one starts afresh."""
         if n_trials is None and seconds is None:
-            n_trials, seconds = DEFAULT_TRIALS, default_seconds(n_rows)
-        used = clock.unfinished if clock.budget == seconds else 0
+            n_trials = DEFAULT_TRIALS
+            seconds = default_seconds(n_rows)
+        used = spent.unfinished if spent.budget == seconds else 0
         allowed = math.inf
-        if seconds is not None:  # however long the reading took, the trials get half
-            allowed = max(seconds, time.monotonic() - started + seconds / 2)
-        return cls(n_trials, allowed, started - used, seconds, clock.total - used)
+        if seconds is not None:
+            reading_seconds = time.monotonic() - started
+            allowed = max(seconds, reading_seconds + MIN_SHARE_AFTER_READING * seconds)
+        return cls(n_trials, allowed, started - used, seconds, spent.total - used)
 
     @property
     def is_timed(self) -> bool:
@@ -49,9 +53,9 @@ class Budget:
     def allows_trial(self, n_trials: int) -> bool:
         return self.trials is None or n_trials < self.trials
 
-    def clock(self, finished: bool) -> Clock:
+    def time_spent(self, finished: bool) -> TimeSpent:
         unfinished = 0 if finished else self.seconds_used
-        return Clock(total=self.study_seconds, unfinished=unfinished, budget=self.asked_seconds)
+        return TimeSpent(total=self.study_seconds, unfinished=unfinished, budget=self.asked_seconds)
 
 
 def default_seconds(n_rows: int) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from autoctr.searching.jobs import Failure, JobUpdate, RefitJob, RefitResult
 from autoctr.searching.lineup import LineupChooser
+from autoctr.study import trials
 from autoctr.study.final import FinalFolder, FoldScores, Lineup
 from autoctr.study.standing import Standing
 
@@ -16,7 +17,8 @@ logger = logging.getLogger(__name__)
 
 class FinalStage:
     def __init__(self, folder: FinalFolder, chooser: LineupChooser) -> None:
-        self._folder, self._chooser = folder, chooser
+        self._folder = folder
+        self._chooser = chooser
         self.lineup: Lineup | None = None  # once the stage has begun
         self.running: set[int] = set()  # places in the lineup
         self._standing = Standing([])
@@ -26,24 +28,25 @@ class FinalStage:
         self._seconds = 0.0
 
     def begin(self, standing: Standing, folds: Mapping[int, FoldScores], seconds: float) -> None:
-        self._standing, n_trials = standing, len(standing.trials)
-        for earlier in (self._folder.finished, self._folder.planned):
-            if earlier and earlier.n_trials == n_trials:
-                self.lineup = earlier
-                break
-        else:
-            self.lineup = Lineup(n_trials=n_trials, networks=tuple(self._chooser.choose(standing, folds, seconds)))
+        self._standing = standing
+        self.lineup = self._earlier_lineup()
+        if self.lineup is None:
+            members = self._chooser.choose(standing, folds, seconds)
+            self.lineup = Lineup(n_trials=len(standing.trials), networks=tuple(members))
             self._folder.plan(self.lineup)
-        networks = enumerate(self.lineup.networks)
-        self._waiting = [place for place, member in networks if member.refit and not self._folder.has_weights(member)]
+        for place, member in enumerate(self.lineup.networks):
+            if member.refit and not self._folder.has_weights(member):
+                self._waiting.append(place)
         self._finish_if_done()
 
     def next_job(self) -> RefitJob | None:
         if not self.lineup or not self._waiting:
             return None
-        self.running.add(place := self._waiting.pop(0))
+        place = self._waiting.pop(0)
+        self.running.add(place)
         member = self.lineup.networks[place]
-        return RefitJob(place, member.content(), self._standing.trials[member.trial or 0].values[0])
+        trial = self._standing.trials[member.trial_number]
+        return RefitJob(place, member.content(), auc_before=trials.auc(trial))
 
     def on_update(self, place: int, update: JobUpdate) -> bool:
         """Whether the job is over."""
@@ -58,6 +61,13 @@ class FinalStage:
             self._on_failure(place, update.result)
         self._finish_if_done()
         return True
+
+    def _earlier_lineup(self) -> Lineup | None:
+        """One that another run chose from the same trials."""
+        for earlier in (self._folder.finished, self._folder.planned):
+            if earlier and earlier.n_trials == len(self._standing.trials):
+                return earlier
+        return None
 
     def _on_failure(self, place: int, failure: Failure) -> None:
         self._n_lost_workers[place] += 1

@@ -14,7 +14,7 @@ MAX_VALID_ROWS = 20_000  # more rank the finalists well enough
 # A design that is this many standard errors behind is out. Validation rows that the user gave may be unlike the
 # training rows, and then they, not the folds, say what is wanted.
 MAX_LAG = 3
-MIN_COMPARED = 3
+MIN_COMPARED = 3  # with fewer, the winner is chosen on the validation rows, which all trials have scored
 TRIALS_PER_COMPARISON = 12  # under a limit on trials. The folds then add about a third to the work.
 
 
@@ -37,10 +37,10 @@ class FoldsStage:
             return None
         for trial in rivals:
             # Fewer than MIN_COMPARED would be of no use, so there must be time for them all.
-            seconds_needed = N_FOLDS * trial.user_attrs["seconds"] * max(MIN_COMPARED - n_begun, 1)
+            seconds_needed = N_FOLDS * trials.seconds(trial) * max(MIN_COMPARED - n_begun, 1)
             if trial.number not in begun and seconds_needed < seconds_left:
                 self.running[trial.number] = 0
-                return FoldsJob(trial.number, trials.record(trial)["member"])
+                return FoldsJob(trial.number, trials.record(trial).member)
         return None
 
     def on_update(self, number: int, update: JobUpdate) -> bool:
@@ -59,7 +59,7 @@ def contenders(standing: Standing) -> list[FrozenTrial]:
     """The eligible trials that may be as good as the best, one for each design, in the order of their turns."""
     distinct: dict[str, FrozenTrial] = {}
     for trial in standing.eligible:
-        if "seconds_per_step" in trials.record(trial) and not evidence.leads(standing.eligible[0], trial, MAX_LAG):
+        if trials.record(trial).is_timed and not evidence.leads(standing.eligible[0], trial, MAX_LAG):
             distinct.setdefault(repr(trial.params), trial)
     return family_by_family(list(distinct.values()))
 
@@ -67,11 +67,9 @@ def contenders(standing: Standing) -> list[FrozenTrial]:
 def _suits(folder: StudyFolder) -> bool:
     """In a log that is split by time, folds would train on the future."""
     encoded_log = folder.encoded_log
-    if (
-        not encoded_log.has_refit_rows
-        or encoded_log.reading.time
-        or encoded_log.provenance.rows["valid"] > MAX_VALID_ROWS
-    ):
+    is_small = encoded_log.has_refit_rows and encoded_log.provenance.rows["valid"] <= MAX_VALID_ROWS
+    if not is_small or encoded_log.reading.time:
         return False
     dataset = encoded_log.dataset(refit=True)
-    return min(Evaluator.of(dataset.arrays, dataset.rows("train")).count_cases()) >= N_FOLDS * MIN_CASES
+    n_cases = Evaluator.of(dataset.arrays, dataset.rows("train")).count_cases()
+    return min(n_cases) >= N_FOLDS * MIN_CASES

@@ -13,7 +13,7 @@ import ray
 
 from autoctr.errors import UserError
 
-MAX_TRIALS_PER_GPU = 4
+MAX_TRIALS_PER_GPU = 4  # each process takes a gigabyte for CUDA, and they share the GPU's time
 POLL_SECONDS = 0.2
 NOTICE_SECONDS = 60  # a process starts well within this
 MAX_WAIT_SECONDS = 600
@@ -37,7 +37,8 @@ class GpuSurvey:
         self.count = 0 if device == "cpu" else int(ray.cluster_resources().get("GPU", 0))
         share = 1 / MAX_TRIALS_PER_GPU if is_remote else 1  # others may hold a part of each of a cluster's GPUs
         task = ray.remote(num_gpus=share, num_cpus=0)(_examine)
-        self._answers = [task.remote() for _ in range(min(self.count, 1) if is_remote else self.count)]
+        n_examined = min(self.count, 1) if is_remote else self.count
+        self._answers = [task.remote() for _ in range(n_examined)]
 
     def fullest(self, interrupted: Callable[[], bool]) -> Gpu | None:
         """The GPU with the least free memory, or None if the trials are to run on the CPU."""
@@ -59,7 +60,10 @@ class GpuSurvey:
     def _wait(self, interrupted: Callable[[], bool]) -> None:
         started = time.monotonic()
         has_said_so = False
-        while ray.wait(self._answers, num_returns=len(self._answers), timeout=POLL_SECONDS)[1]:
+        while True:
+            _, pending = ray.wait(self._answers, num_returns=len(self._answers), timeout=POLL_SECONDS)
+            if not pending:
+                return
             waited = time.monotonic() - started
             if interrupted():
                 raise KeyboardInterrupt
@@ -78,8 +82,12 @@ def _examine() -> Gpu | str:
 
     if problem := devices.gpu_problem():
         return problem
-    node = next(node for node in ray.nodes() if node["NodeID"] == ray.get_runtime_context().get_node_id())
+    node_id = ray.get_runtime_context().get_node_id()
+    node = next(node for node in ray.nodes() if node["NodeID"] == node_id)
     free_bytes, _ = torch.cuda.mem_get_info()
     return Gpu(
-        torch.cuda.get_device_name(), free_bytes, psutil.virtual_memory().available, int(node["Resources"]["GPU"])
+        name=torch.cuda.get_device_name(),
+        free_bytes=free_bytes,
+        free_host_bytes=psutil.virtual_memory().available,
+        n_on_host=int(node["Resources"]["GPU"]),
     )

@@ -10,16 +10,16 @@ import numpy as np
 import ray
 
 from autoctr.data.cross_validation import N_FOLDS
-from autoctr.metrics import Evaluator
+from autoctr.metrics import Evaluator, PairableAuc
 from autoctr.serving.frozen import Member
 from autoctr.training.calibration import calibrated
 from autoctr.training.feed import DeviceData
 from autoctr.training.refit_check import falls_short
 from autoctr.training.trainer import Trainer
-from autoctr.training.validation import MAX_COMPARED_ROWS, compared_evaluator
+from autoctr.training.validation import compared_evaluator
 
 REPORT_SECONDS = 2  # Tune can stop a worker only between updates, so this is how long Ctrl-C takes
-CHECKPOINT_SECONDS = 120
+CHECKPOINT_SECONDS = 120  # the most work that a kill costs, beside the time to the next check
 
 
 class WorkerData(Protocol):
@@ -36,9 +36,8 @@ class WorkerData(Protocol):
 
 @dataclass(frozen=True)
 class TrialResult:
-    auc: float  # on the rows of the checks, as are the next two
+    compared: PairableAuc  # on the rows of the checks, as is the log loss
     logloss: float
-    influence: list[float] | None
     n_steps: int  # to the best check
     rows_seen: int
     seconds_per_step: float
@@ -89,7 +88,7 @@ class TrialJob(Job):
     pauses: tuple[int, ...] = ()  # the checks after which it waits for the pruner
     max_seconds: float = math.inf
     send_weights_above: float = math.inf
-    checkpoint: Any = None  # a reference to bytes
+    checkpoint: "ray.ObjectRef[bytes] | None" = None
     checkpoint_seconds: float = CHECKPOINT_SECONDS
 
     def run(self, worker_data: WorkerData) -> Iterator[JobUpdate]:
@@ -102,7 +101,8 @@ class TrialJob(Job):
             if trainer.done:
                 break
             if has_checked:
-                next_check_at, checked_at = now + (now - checked_at), now
+                next_check_at = now + (now - checked_at)
+                checked_at = now
                 if next_check_at > deadline:  # only from a whole check can a later run go on exactly
                     checkpoint = trainer.checkpoint()
                     yield JobUpdate(trainer.curve, checkpoint, self._result(trainer))
@@ -110,10 +110,12 @@ class TrialJob(Job):
             elif now > deadline:
                 trainer.check()
                 break
+
+            waits_for_pruner = has_checked and len(trainer.curve) in self.pauses
             if has_checked and now > saved_at + self.checkpoint_seconds:
                 yield JobUpdate(trainer.curve, trainer.checkpoint())
                 reported_at = saved_at = time.monotonic()
-            elif now > reported_at + REPORT_SECONDS or (has_checked and len(trainer.curve) in self.pauses):
+            elif now > reported_at + REPORT_SECONDS or waits_for_pruner:
                 yield JobUpdate(trainer.curve)
                 reported_at = time.monotonic()
         yield JobUpdate(trainer.curve, result=self._result(trainer))
@@ -126,14 +128,12 @@ class TrialJob(Job):
         return trainer
 
     def _result(self, trainer: Trainer) -> TrialResult:
-        dataset, trained = trainer.feed.data.dataset, trainer.result()
-        evaluator = compared_evaluator(dataset)
-        compared = trained.logits[:MAX_COMPARED_ROWS]
-        auc = evaluator.auc(compared)
+        trained = trainer.result()
+        evaluator = compared_evaluator(trainer.feed.data.dataset)
+        compared = evaluator.pairable_auc(trained.logits)
         return TrialResult(
-            auc=auc,
-            logloss=evaluator.logloss(compared),
-            influence=evaluator.influence_by_bucket(compared),
+            compared=compared,
+            logloss=evaluator.logloss(trained.logits[: evaluator.n_rows]),
             n_steps=trained.n_steps,
             rows_seen=trainer.n_steps * trainer.batch_size,
             seconds_per_step=trainer.seconds_per_step,
@@ -141,7 +141,7 @@ class TrialJob(Job):
             is_out_of_time=not trainer.done,
             has_converged=trainer.has_converged,
             logits=trained.logits.numpy(),
-            weights=trained.weights if auc >= self.send_weights_above else None,
+            weights=trained.weights if compared.auc >= self.send_weights_above else None,
         )
 
 
@@ -158,7 +158,8 @@ class FoldsJob(Job):
             data = worker_data.fold(index)
             trainer = Trainer(design, data, member.seed + index + 1)
             yield from _to_the_end(trainer)
-            trained, dataset = trainer.result(), data.dataset
+            trained = trainer.result()
+            dataset = data.dataset
             # The folds stop at different checks, and only calibrated logits can be ranked together.
             evaluator = Evaluator.of(dataset.arrays, dataset.rows("valid"))
             logits[worker_data.folds_of_rows == index] = calibrated(evaluator, trained.logits).numpy()

@@ -1,7 +1,7 @@
 """What a design would cost, and cutting it down until it is within the limits."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
@@ -9,15 +9,20 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, IntD
 
 from autoctr.data.dataset import Dataset
 from autoctr.errors import UserError
-from autoctr.searching.space import Choose, Space, Values
+from autoctr.searching import keys
+from autoctr.searching.keys import Values
+from autoctr.searching.space import Choose, Space
 from autoctr.serving import latency
 from autoctr.serving.design import Design
 from autoctr.training.cost import BYTES_PER_PARAMETER, Probe, count_parameters
 
-SIZES = {"enabled", "depth", "recombination_depth", "width", "rank", "d_embedding", "d_head"}
-SIZES |= {"n_heads", "n_maps", "n_filters", "n_new_maps", "n_combinations", "n_bins"}
+# The settings in which less is smaller or quicker.
+SIZES = {
+    *("enabled", "depth", "recombination_depth", "width", "rank", "d_embedding", "d_head"),
+    *("n_heads", "n_maps", "n_filters", "n_new_maps", "n_combinations", "n_bins"),
+}
 MIN_COUNT = "encoding.min_count"
-MAX_CUTS = 200
+MAX_CUTS = 200  # far more than it takes to halve every size to its least
 SHARE_CUT_AT_ONCE = 1 / 4  # of the sizes, so that a design shrinks little more than it must
 TOO_MUCH_MEMORY = "a need for more memory than the limit of this machine"
 
@@ -42,26 +47,38 @@ class Candidate:
 
 class Assessor:
     def __init__(self, space: Space, dataset: Dataset, limits: Limits) -> None:
-        self.space, self.limits = space, limits
-        self.catalog, self.n_rows = dataset.catalog, dataset.sizes["train"]
+        self.space = space
+        self.limits = limits
+        self.catalog = dataset.catalog
+        self.n_rows = dataset.sizes["train"]
 
     def assess(self, choose: Choose) -> Candidate:
         values: Values = {}
-        design = self.space.design(lambda key, options: values.setdefault(key, choose(key, options)))
+
+        def choose_and_note(key: str, distribution: BaseDistribution) -> Any:
+            return values.setdefault(key, choose(key, distribution))
+
+        design = self.space.design(choose_and_note)
         n_parameters = count_parameters(design, self.catalog)
         if n_parameters > self.limits.max_params:
             return Candidate(design, values, n_parameters, fault=f"{n_parameters:,} parameters, over --max-params")
         if BYTES_PER_PARAMETER * n_parameters > self.limits.max_bytes:  # too large even to probe
             return Candidate(design, values, n_parameters, fault=TOO_MUCH_MEMORY)
         cost = Probe(design, self.catalog).cost(self.n_rows)
+        candidate = Candidate(design, values, n_parameters, cost.seconds_per_row)
         if cost.memory_bytes(self.limits.scoring_rows) > self.limits.max_bytes:
-            return Candidate(design, values, n_parameters, cost.seconds_per_row, fault=TOO_MUCH_MEMORY)
+            return replace(candidate, fault=TOO_MUCH_MEMORY)
         if self.limits.max_latency == math.inf:
-            return Candidate(design, values, n_parameters, cost.seconds_per_row)
-        latency_ms = latency.milliseconds([design], self.catalog)
-        fault = f"a latency of {latency_ms:.2f} ms, over --max-latency"
-        is_slow = latency_ms > self.limits.max_latency
-        return Candidate(design, values, n_parameters, cost.seconds_per_row, latency_ms, fault if is_slow else None)
+            return candidate
+
+        latency_ms = self.latency_ms(candidate)
+        if latency_ms > self.limits.max_latency:
+            return replace(candidate, fault=f"a latency of {latency_ms:.2f} ms, over --max-latency")
+        return replace(candidate, latency_ms=latency_ms)
+
+    def nearest(self, wanted: Values) -> Candidate:
+        """The design in the space that is closest to these values. It may break a limit."""
+        return self.assess(self.space.nearest(wanted))
 
     def latency_ms(self, candidate: Candidate) -> float:
         return candidate.latency_ms or latency.milliseconds([candidate.design], self.catalog)
@@ -71,8 +88,12 @@ class Assessor:
     ) -> Candidate:
         """Shrink a design until it is within the limits and, as far as the sizes of `towards` go, its allowance."""
         cuts: Values = {}
+
+        def choose_unless_cut(key: str, distribution: BaseDistribution) -> Any:
+            return cuts[key] if key in cuts else choose(key, distribution)
+
         for _ in range(MAX_CUTS):
-            candidate = self.assess(lambda key, options: cuts[key] if key in cuts else choose(key, options))
+            candidate = self.assess(choose_unless_cut)
             if candidate.fault is None and candidate.cost <= allowance:
                 break
             steps = _steps_towards(candidate.values, towards or {})
@@ -80,7 +101,8 @@ class Assessor:
                 steps = self._steps_down(candidate.values)
             if not steps:
                 break
-            cuts.update(rng.sample(sorted(steps.items()), math.ceil(len(steps) * SHARE_CUT_AT_ONCE)))
+            n_steps = math.ceil(len(steps) * SHARE_CUT_AT_ONCE)
+            cuts.update(rng.sample(sorted(steps.items()), n_steps))
         if candidate.fault:
             raise UserError(
                 f"Even the smallest design in the space has {candidate.fault}. Raise it or widen the space."
@@ -102,7 +124,7 @@ class Assessor:
 
 
 def _sizes(values: Values) -> Values:
-    return {key: value for key, value in values.items() if key.rpartition(".")[2] in SIZES}
+    return {key: value for key, value in values.items() if keys.name(key) in SIZES}
 
 
 def _steps_towards(values: Values, target: Values) -> Values:

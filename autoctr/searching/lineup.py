@@ -1,12 +1,12 @@
 """Choosing the winner's networks: which trials, in what shares, and whether they are refitted on more rows."""
 
 import math
+import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from random import Random
 
 import torch
 from optuna.trial import FrozenTrial
@@ -15,6 +15,7 @@ from torch import Tensor
 from autoctr.data.encode.catalog import Catalog
 from autoctr.errors import Damaged
 from autoctr.metrics import Evaluator
+from autoctr.searching import seeds
 from autoctr.searching.folds_stage import MIN_COMPARED, contenders
 from autoctr.searching.limits import Limits
 from autoctr.searching.screening import CLEAR_LEAD
@@ -25,17 +26,18 @@ from autoctr.study.final import FoldScores
 from autoctr.study.folder import StudyFolder
 from autoctr.study.standing import Standing, family_by_family
 from autoctr.training.cost import count_parameters
-from autoctr.training.validation import compared_rows
+from autoctr.training.validation import compared_evaluator
 
-MAX_NETWORKS = 8
+MAX_NETWORKS = 8  # the first four give most of a blend's gain, and each one adds to the scoring time
 TRIALS_PER_NETWORK = 4  # under a limit on trials
 MIN_REFITS = 2  # with time for fewer, a blend of the trials' own weights is better, and is ready at once
-MAX_CANDIDATES = 32
+MAX_CANDIDATES = 32  # each is scored for every pick
+CHECKS_PER_REFIT = 2  # it takes about as long as so many to read the rows and to score the validation rows
 MAX_PARAMETERS = 250_000_000  # 1 GB, past which no network joins the first
 
 
 @dataclass(frozen=True)
-class Candidates:
+class ScoredTrials:
     trials: Sequence[FrozenTrial]
     logits: Tensor  # [trials, rows], of rows that they didn't train on
     evaluator: Evaluator
@@ -43,22 +45,27 @@ class Candidates:
 
 class LineupChooser:
     def __init__(self, folder: StudyFolder, limits: Limits, max_trials: int | None, n_workers: int) -> None:
-        self._folder, self._encoded_log, self._limits, self._n_workers = folder, folder.encoded_log, limits, n_workers
+        self._folder = folder
+        self._encoded_log = folder.encoded_log
+        self._limits = limits
+        self._n_workers = n_workers
         self._n_networks = MAX_NETWORKS
         if max_trials is not None:
             self._n_networks = min(math.ceil(max_trials / TRIALS_PER_NETWORK), MAX_NETWORKS)
         rows = self._encoded_log.provenance.rows
-        self._n_train, self._n_all = rows["train"], rows["train"] + rows["valid"]
+        self._n_train = rows["train"]
+        self._n_all = rows["train"] + rows["valid"]
 
     def seconds_wanted(self, standing: Standing, most: float) -> float:
         """The time to keep for the refits. None is if `most` is too little, or the leader has yet to train in full."""
-        likely = [trial for trial in standing.eligible if _can_be_refitted(trial)][:MAX_NETWORKS]
+        likely = [trial for trial in standing.eligible if trials.record(trial).is_timed][:MAX_NETWORKS]
         if not self._encoded_log.has_refit_rows or not likely or _is_still_to_train_in_full(likely[0], standing):
             return 0
         seconds = [_refit_seconds(trial, self._refit_steps(trial, {})) for trial in likely]
         if seconds[0] * math.ceil(MIN_REFITS / self._n_workers) > most:
             return 0
-        return min(math.ceil(self._n_networks / self._n_workers) * sum(seconds) / len(seconds), most)
+        n_rounds = math.ceil(self._n_networks / self._n_workers)
+        return min(n_rounds * statistics.fmean(seconds), most)
 
     def choose(self, standing: Standing, folds: Mapping[int, FoldScores], seconds: float) -> list[Member]:
         """The networks, with the largest share first. Their refits, if any, should end within `seconds`."""
@@ -71,9 +78,12 @@ class LineupChooser:
     def as_trained(self, standing: Standing) -> list[Member]:
         """A blend of finalists, with the weights that they have."""
         candidates = self._on_validation_rows(standing.eligible_finalists or standing.finalists)
-        sizes = [trial.user_attrs["parameters"] for trial in candidates.trials]
-        picks = Counter(self._picks(candidates, sizes, repeats_are_free=True)).most_common()
-        return [trials.member(candidates.trials[i]).replace(share=n / sum(n for _, n in picks)) for i, n in picks]
+        sizes = [trials.n_parameters(trial) for trial in candidates.trials]
+        picks = self._picks(candidates, sizes, repeats_are_free=True)
+        return [
+            trials.member(candidates.trials[index]).replace(share=n_picks / len(picks))
+            for index, n_picks in Counter(picks).most_common()
+        ]
 
     def _refitted(self, standing: Standing, folds: Mapping[int, FoldScores], seconds: float) -> list[Member]:
         if not self._encoded_log.has_refit_rows:
@@ -82,12 +92,12 @@ class LineupChooser:
         catalog = self._encoded_log.dataset(refit=True).catalog  # it knows more values, so its networks are larger
         sizes = [count_parameters(trials.member(trial).design, catalog) for trial in candidates.trials]
         picks = [candidates.trials[i] for i in self._picks(candidates, sizes, repeats_are_free=False)]
-        if not all(map(_can_be_refitted, picks)):
+        if not all(trials.record(trial).is_timed for trial in picks):
             return []
         members = self._members_within(picks, folds, seconds)
         return members if len(members) >= min(MIN_REFITS, len(picks)) else []
 
-    def _picks(self, candidates: Candidates, sizes: Sequence[int], repeats_are_free: bool) -> list[int]:
+    def _picks(self, candidates: ScoredTrials, sizes: Sequence[int], repeats_are_free: bool) -> list[int]:
         def fits(picks: Sequence[int]) -> bool:
             networks = set(picks) if repeats_are_free else picks
             n_parameters = sum(sizes[index] for index in networks)
@@ -113,15 +123,16 @@ class LineupChooser:
     ) -> list[Member]:
         """The first picks, as many as the workers can refit in time."""
         members: list[Member] = []
-        loads = [0.0] * self._n_workers
+        loads = [0.0] * self._n_workers  # each worker's seconds
         for trial in picks:
             member = trials.member(trial)
             n_copies = sum(other.trial == trial.number for other in members)
-            seed = Random(f"{member.seed} {trial.number} {n_copies}").randrange(2**31)
+            seed = seeds.derived(member.seed, trial.number, n_copies)
             n_steps = self._refit_steps(trial, folds)
             member = member.replace(refit=Refit(seed=seed, n_steps=n_steps))
             if not self._folder.final.weights(member).exists():
-                loads[loads.index(min(loads))] += _refit_seconds(trial, n_steps)
+                idlest = loads.index(min(loads))
+                loads[idlest] += _refit_seconds(trial, n_steps)
             if max(loads) > seconds:
                 break
             members.append(member)
@@ -134,9 +145,9 @@ class LineupChooser:
         if trial.number in folds:
             batch_size = trials.member(trial).recipe.rows_per_batch(self._n_train)
             return math.ceil(folds[trial.number].n_epochs * self._n_all / batch_size)
-        return math.ceil(trials.record(trial)["member"]["n_steps"] * self._n_all / self._n_train)
+        return math.ceil(trials.record(trial).n_steps * self._n_all / self._n_train)
 
-    def _on_folds(self, standing: Standing, folds: Mapping[int, FoldScores]) -> Candidates | None:
+    def _on_folds(self, standing: Standing, folds: Mapping[int, FoldScores]) -> ScoredTrials | None:
         designs = {repr(trial.params) for trial in contenders(standing)}
         compared = [trial for trial in standing.eligible if trial.number in folds and repr(trial.params) in designs]
         numbers = list(self._with_logits(compared))
@@ -145,16 +156,13 @@ class LineupChooser:
         dataset = self._encoded_log.dataset(refit=True)
         logits = torch.stack([torch.from_numpy(folds[number].logits) for number in numbers])
         evaluator = Evaluator.of(dataset.arrays, dataset.rows("train"))
-        return Candidates([standing.trials[number] for number in numbers], logits, evaluator)
+        return ScoredTrials([standing.trials[number] for number in numbers], logits, evaluator)
 
-    def _on_validation_rows(self, known: Sequence[FrozenTrial]) -> Candidates:
-        dataset = self._encoded_log.dataset()
-        rows = compared_rows(dataset)
+    def _on_validation_rows(self, known: Sequence[FrozenTrial]) -> ScoredTrials:
+        evaluator = compared_evaluator(self._encoded_log.dataset())
         logits = self._with_logits(known)
-        stacked = torch.stack([own[: len(rows)] for own in logits.values()])
-        return Candidates(
-            [trial for trial in known if trial.number in logits], stacked, Evaluator.of(dataset.arrays, rows)
-        )
+        stacked = torch.stack([own[: evaluator.n_rows] for own in logits.values()])
+        return ScoredTrials([trial for trial in known if trial.number in logits], stacked, evaluator)
 
     def _with_logits(self, known: Sequence[FrozenTrial]) -> dict[int, Tensor]:
         """A trial that is no finalist may have lost them, and is then passed over."""
@@ -166,14 +174,13 @@ class LineupChooser:
 
 
 def _refit_seconds(trial: FrozenTrial, n_steps: int) -> float:
-    """Its steps, and about as long as two checks to read the rows and to score the validation rows."""
     record = trials.record(trial)
-    return n_steps * record["seconds_per_step"] + 2 * record["seconds_per_check"]
+    return n_steps * record.seconds_per_step + CHECKS_PER_REFIT * record.seconds_per_check
 
 
 def _is_still_to_train_in_full(trial: FrozenTrial, standing: Standing) -> bool:
-    finishers = (later for later in standing.trials if trials.record(later).get("continues") == trial.number)
-    return "cut_by" in trials.record(trial) and not any(later.state.is_finished() for later in finishers)
+    was_cut = trials.record(trial).cut_by is not None
+    return was_cut and not any(later.state.is_finished() for later in standing.continuations(trial))
 
 
 def _n_refits(members: Sequence[Member]) -> int:
@@ -187,13 +194,10 @@ def _still_stands(members: Sequence[Member], standing: Standing) -> bool:
     return len(own) == len(numbers) and not evidence.leads(standing.eligible[0], own[0], CLEAR_LEAD)
 
 
-def _can_be_refitted(trial: FrozenTrial) -> bool:
-    """Version 1 didn't time a trial's steps."""
-    return "seconds_per_step" in trials.record(trial)
-
-
 def _varied(standing: Standing) -> list[FrozenTrial]:
     """The best few, and the best few of each family."""
     ranked = standing.eligible or standing.finalists
     half = MAX_CANDIDATES // 2
-    return list({trial.number: trial for trial in (*ranked[:half], *family_by_family(ranked)[:half])}.values())
+    chosen = [*ranked[:half], *family_by_family(ranked)[:half]]
+    each_once = {trial.number: trial for trial in chosen}
+    return list(each_once.values())

@@ -21,23 +21,26 @@ from autoctr.searching.trial_runner import TrialRunner
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
 from autoctr.study.results import keep_best_current
-from autoctr.study.standing import Standing
+from autoctr.study.standing import Standing, numbers
+from autoctr.study.trial_log import TrialLog
 
 MAX_REFIT_SHARE = 0.25  # of a time budget
 MAX_OVERRUN_SHARE = 0.05  # so that the winner loses no network to a rough estimate of their time
 CLOSING_SECONDS_PER_COLUMN = 0.015  # what a column adds to scoring the winner and writing the report
-MAX_CLOSING_SHARE = 0.1
+MAX_CLOSING_SHARE = 0.1  # of a time budget, for those two
 LAST_START_SHARE = 0.1  # with this much of the budget left, a trial starts however long the others took
 GRACE_SECONDS = 120  # past the deadline, for the running jobs to end
 COST_ERROR = 2  # an estimated cost may be too low by this factor
-SHOW_SECONDS, SAVE_SECONDS = 0.5, 3
+MIN_TRIAL_SECONDS = 1  # for the one trial that every search has
+SHOW_SECONDS = 0.5  # between two updates of the screen
+SAVE_SECONDS = 3  # between two updates of best.yaml
 
 
 class SearchPlanner:
     def __init__(
         self,
         folder: StudyFolder,
-        trial_log: trials.TrialLog,
+        trial_log: TrialLog,
         assessor: Assessor,
         budget: Budget,
         n_workers: int,
@@ -45,8 +48,11 @@ class SearchPlanner:
         interrupted: Callable[[], bool],
         on_event: OnEvent,
     ) -> None:
-        self._folder, self._trial_log, self._budget = folder, trial_log, budget
-        self._interrupted, self._on_event = interrupted, on_event
+        self._folder = folder
+        self._trial_log = trial_log
+        self._budget = budget
+        self._interrupted = interrupted
+        self._on_event = on_event
         self._agenda = Agenda(assessor, folder.manifest.data.seed, budget, n_workers)
         self._trials = TrialRunner(folder, trial_log, assessor, budget, n_threads, self._on_trial_finished)
         self._folds = FoldsStage(folder, budget.trials)
@@ -59,15 +65,17 @@ class SearchPlanner:
         self._trials.requeue_killed()
 
     def next_job(self) -> Job | None:
-        if self._final.lineup is None:
-            standing = Standing(self._trial_log.trials)
-            refit_seconds = self._chooser.seconds_wanted(standing, MAX_REFIT_SHARE * self._budget.seconds)
-            seconds_left = self._budget.seconds_left - self._closing_seconds
-            job = self._next_search_job(standing, seconds_left - refit_seconds)
-            if job or self._trials.running or self._folds.running or not standing.ranked:
-                return job
-            seconds = seconds_left + MAX_OVERRUN_SHARE * self._budget.seconds
-            self._final.begin(standing, self._folds.scores, seconds)
+        if self._final.lineup is not None:
+            return self._final.next_job()
+
+        standing = Standing(self._trial_log.trials)
+        refit_seconds = self._chooser.seconds_wanted(standing, MAX_REFIT_SHARE * self._budget.seconds)
+        seconds_left = self._budget.seconds_left - self._closing_seconds
+        job = self._next_search_job(standing, seconds_left - refit_seconds)
+        if job or self._is_searching or not standing.ranked:
+            return job
+
+        self._final.begin(standing, self._folds.scores, seconds_left + MAX_OVERRUN_SHARE * self._budget.seconds)
         return self._final.next_job()
 
     def on_update(self, job: Job, update: JobUpdate) -> bool:
@@ -82,24 +90,30 @@ class SearchPlanner:
             self._show()
         if time.monotonic() > self._saved_at + SAVE_SECONDS:
             self._save(finished=False)
-        is_searching = bool(self._trials.running or self._folds.running)
-        return self._interrupted() or (is_searching and self._budget.seconds_left < -GRACE_SECONDS)
+        is_overdue = self._is_searching and self._budget.seconds_left < -GRACE_SECONDS
+        return self._interrupted() or is_overdue
 
     def close(self, finished: bool) -> None:
         self._trials.close()
         self._saved_finalists = []
         self._save(finished)
 
+    @property
+    def _is_searching(self) -> bool:
+        return bool(self._trials.running or self._folds.running)
+
     def _next_search_job(self, standing: Standing, seconds_left: float) -> Job | None:
         if not self._has_time_for_a_trial(standing, seconds_left):
             return None
-        seconds_left = max(seconds_left, 1)
+        seconds_left = max(seconds_left, MIN_TRIAL_SECONDS)
         if job := self._trials.resume_waiting(seconds_left):
             return job
         if not self._budget.allows_trial(len(standing.trials)):
             return None if self._trials.running else self._folds.next_job(standing, seconds_left)
         if job := self._start(self._agenda.next_required(standing), standing, seconds_left):
             return job
+
+        # Further pairs take turns with the sampler. Once it gains no more, they and the folds go first.
         is_tuned = self._budget.is_timed and has_levelled_off(standing)  # else the folds wait for the last trial
         is_turn_of_pairs = is_tuned or len(standing.trials) % 2 == 1
         follow_up = self._agenda.next_follow_up(standing) if is_turn_of_pairs else None
@@ -122,7 +136,7 @@ class SearchPlanner:
 
     def _has_time_for_a_trial(self, standing: Standing, seconds_left: float) -> bool:
         """A search has at least one, and starts none that would end before it is half done."""
-        durations = [trial.user_attrs["seconds"] for trial in standing.trials if "seconds" in trial.user_attrs]
+        durations = [trials.seconds(trial) for trial in standing.trials if trial.state.is_finished()]
         if not durations:
             return seconds_left > 0 or not self._trials.running
         return seconds_left > min(statistics.median(durations) / 2, LAST_START_SHARE * self._budget.seconds)
@@ -135,8 +149,8 @@ class SearchPlanner:
 
     def _save(self, finished: bool) -> None:
         self._saved_at = time.monotonic()
-        self._folder.clock = self._budget.clock(finished)
-        finalists = [trial.number for trial in Standing(self._trial_log.trials).finalists]
+        self._folder.time_spent = self._budget.time_spent(finished)
+        finalists = numbers(Standing(self._trial_log.trials).finalists)
         if finalists != self._saved_finalists:
             keep_best_current(self._folder, self._trial_log.trials)
             self._saved_finalists = finalists
@@ -152,6 +166,6 @@ class SearchPlanner:
 
 def shortest_seconds(cost: float, standing: Standing) -> float:
     """For one step and one check, which no deadline can cut short, going by the trials so far."""
-    records = [record for record in map(trials.record, standing.trials) if "seconds_per_check" in record]
-    paces = [(record["seconds_per_step"] + record["seconds_per_check"]) / record["cost"] for record in records]
+    records = [record for record in map(trials.record, standing.trials) if record.is_timed]
+    paces = [(record.seconds_per_step + record.seconds_per_check) / record.cost for record in records]
     return COST_ERROR * cost * statistics.median(paces) if paces else 0

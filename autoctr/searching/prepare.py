@@ -4,7 +4,6 @@ import re
 import secrets
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from autoctr import checksums, logs
 from autoctr.data.columns.schema import Overrides
@@ -18,6 +17,8 @@ from autoctr.searching.request import Notice, OnEvent, SearchRequest
 from autoctr.searching.space import Space
 from autoctr.study.folder import DEFAULT_ROOT, MANIFEST, Manifest, StudyFolder
 
+MAX_CHANGES_NAMED = 3  # in one message
+FINGERPRINT_DIGITS_IN_NAME = 8
 GENERIC_NAMES = {"train", "training", "data", "part", "dataset"}
 FLAGS = {"train": "--dataset", "valid": "--valid", "test": "--test"}
 DEFAULT_SPACE_OF_VERSION_1 = {  # where it differs from today's. None is a key that it lacked.
@@ -48,7 +49,8 @@ def prepare(folder: StudyFolder, request: SearchRequest, space: Space, on_event:
 
 def _as_in_version_1(space: Space, manifest: Manifest) -> Space:
     """Optuna can't change a choice within a study, so a study keeps the narrower default space that it began with."""
-    default, leaves = Space.load("default").leaves, dict(space.leaves)
+    default = Space.load("default").leaves
+    leaves = dict(space.leaves)
     for key, old in DEFAULT_SPACE_OF_VERSION_1.items():
         if manifest.space.get(key) == old and leaves.get(key) == default[key]:
             leaves[key] = old
@@ -85,10 +87,12 @@ def _manifest(
 
 
 def _resume(folder: StudyFolder, request: SearchRequest, space: Space, on_event: OnEvent) -> None:
-    manifest, data = folder.manifest, request.data
+    manifest = folder.manifest
+    data = request.data
     _refuse_changes(folder, _differences(manifest, request, space))
     if not _asks_the_same(manifest, data.overrides):  # other flags may still lead to the same reading
-        _refuse_changes(folder, _changed_keys(manifest.reading.reading(), read_log(data, on_event).schema.reading()))
+        schema = read_log(data, on_event).schema
+        _refuse_changes(folder, _changed_keys(manifest.reading.reading(), schema.reading()))
     on_event(Notice(f"Resuming the study in {folder.path}"))
     try:
         folder.verify_data()
@@ -118,34 +122,45 @@ def _encode(log: ClickLog, folder: Path, request: SearchRequest, space: Space, o
 def _name(request: SearchRequest) -> str:
     """clicks.csv.gz gives clicks, and avazu/train.csv gives avazu."""
     if not isinstance(request.data.dataset, str | Path):
-        return f"frame-{request.data.fingerprints['train'][:8]}"
+        return f"frame-{request.data.fingerprints['train'][:FINGERPRINT_DIGITS_IN_NAME]}"
     path = Path(request.data.dataset).expanduser().absolute().resolve()
-    stems = (part.lstrip(".").partition(".")[0] for part in reversed(path.parts[1:]) if not re.search(r"[*?\[]", part))
-    return re.sub(r"[^\w-]+", "-", next((stem for stem in stems if stem.lower() not in GENERIC_NAMES), "data"))
+    for step in reversed(path.parts[1:]):
+        stem = step.lstrip(".").partition(".")[0]
+        is_glob = re.search(r"[*?\[]", step)
+        if not is_glob and stem.lower() not in GENERIC_NAMES:
+            return re.sub(r"[^\w-]+", "-", stem)
+    return "data"
 
 
 def _differences(manifest: Manifest, request: SearchRequest, space: Space) -> list[str]:
-    old, new = manifest.data.fingerprints, request.data.fingerprints
-    changes = [f"the rows of {flag}" for role, flag in FLAGS.items() if old.get(role) != new.get(role)]
-    changes += [f"the space's {change}" for change in _changed_keys(manifest.space, space.leaves)]
-    before = {"--seed": manifest.data.seed, "--max-params": manifest.max_params, "--max-latency": manifest.max_latency}
-    return changes + _changed_keys(
-        before, dict(zip(before, (request.data.seed, request.max_params, request.max_latency)))
-    )
-
-
-def _changed_keys(old: Any, new: Any, key: str = "") -> list[str]:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return [] if old == new else [f"{key} (was {old}, now {new})"]
+    old_rows = manifest.data.fingerprints
+    new_rows = request.data.fingerprints
     return [
-        c for name in {**old, **new} for c in _changed_keys(old.get(name), new.get(name), f"{key}.{name}".lstrip("."))
+        *(f"the rows of {flag}" for role, flag in FLAGS.items() if old_rows.get(role) != new_rows.get(role)),
+        *(f"the space's {change}" for change in _changed_keys(manifest.space, space.leaves)),
+        *_changed_keys(manifest.data.seed, request.data.seed, "--seed"),
+        *_changed_keys(manifest.max_params, request.max_params, "--max-params"),
+        *_changed_keys(manifest.max_latency, request.max_latency, "--max-latency"),
     ]
 
 
+def _changed_keys(old: object, new: object, key: str = "") -> list[str]:
+    """Each difference in words, by its dotted key."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return [] if old == new else [f"{key} (was {old}, now {new})"]
+    changes = []
+    for name in old | new:
+        changes += _changed_keys(old.get(name), new.get(name), f"{key}.{name}" if key else name)
+    return changes
+
+
 def _refuse_changes(folder: StudyFolder, changes: list[str]) -> None:
-    if changes:
-        more = f", and {len(changes) - 3} more" if len(changes) > 3 else ""
-        raise UserError(
-            f"The study in {folder.path} can't be resumed, as this has changed: {'; '.join(changes[:3])}{more}. "
-            "Undo that, or start a new study with --study."
-        )
+    if not changes:
+        return
+    named = "; ".join(changes[:MAX_CHANGES_NAMED])
+    if len(changes) > MAX_CHANGES_NAMED:
+        named += f", and {len(changes) - MAX_CHANGES_NAMED} more"
+    raise UserError(
+        f"The study in {folder.path} can't be resumed, as this has changed: {named}. "
+        "Undo that, or start a new study with --study."
+    )

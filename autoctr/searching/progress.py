@@ -20,15 +20,13 @@ def of(known: Sequence[FrozenTrial], running: list[str], budget: Budget, finishe
 
 
 def describe_running(trial: FrozenTrial) -> str:
-    return f"{_name(trial)} at {trials.best_auc(trial):.4f}" if trial.intermediate_values else _name(trial)
+    if not trial.intermediate_values:
+        return trials.title(trial)
+    return f"{trials.title(trial)} at {trials.best_auc(trial):.4f}"
 
 
 def describe_finished(trial: FrozenTrial) -> str:
     if trial.state == TrialState.FAIL:
-        return f"{_name(trial)} failed: {trial.user_attrs['reason']}"
+        return f"{trials.title(trial)} failed: {trials.reason(trial)}"
     outcome = "pruned at" if trial.state == TrialState.PRUNED else "AUC"
-    return f"{_name(trial)} {outcome} {trials.best_auc(trial):.4f}"
-
-
-def _name(trial: FrozenTrial) -> str:
-    return f"trial {trial.number} ({trial.user_attrs['operations']})"
+    return f"{trials.title(trial)} {outcome} {trials.best_auc(trial):.4f}"

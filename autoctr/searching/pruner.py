@@ -6,7 +6,7 @@ from optuna.trial import FrozenTrial, TrialState
 from autoctr.study import trials
 
 RUNGS = (2, 4, 6, 9, 14, 20, 30, 45, 70, 100, 150)  # the checks at which a trial may be pruned
-N_LEADERS = 3
+N_LEADERS = 3  # no trial is pruned until so many have completed
 OPTIMISM = 1.5  # a trial is expected to gain at most this many times what the last half of its training gave
 
 

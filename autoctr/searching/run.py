@@ -16,8 +16,8 @@ from autoctr.searching.request import Event, Notice, OnEvent, SearchRequest
 if TYPE_CHECKING:
     from autoctr.searching.gpus import GpuSurvey
     from autoctr.searching.space import Space
-    from autoctr.study.baseline import Baseline
     from autoctr.study.folder import StudyFolder
+    from autoctr.study.linear_scores import LinearScores
 
 
 class Interruption(threading.Event):
@@ -47,7 +47,7 @@ def search(request: SearchRequest, on_event: OnEvent) -> tuple[Path, bool]:
                 interruption.listen()  # Ray has put in a handler of its own
                 survey = GpuSurvey(request.device, is_remote=request.address is not None)
                 folder, space = preparation.result()
-                fitting = _start_baseline(folder)
+                fitting = _start_regression(folder)
                 _run_trials(folder, space, request, survey, scratch, interruption, on_event)
         except BaseException:
             interruption.set()
@@ -56,33 +56,34 @@ def search(request: SearchRequest, on_event: OnEvent) -> tuple[Path, bool]:
             _score_winner(folder, on_event)
             if fitting:
                 on_event("Fitting a logistic regression, for comparison")
-                fitting.result().write(folder.baseline)
+                fitting.result().write(folder.linear_scores)
     return folder.path, not interruption.is_set()
 
 
 def _prepare(request: SearchRequest, held: ExitStack, on_event: OnEvent) -> tuple["StudyFolder", "Space"]:
     from autoctr.searching.prepare import prepare, study_folder
     from autoctr.searching.space import Space
-    from autoctr.study.results import restore_lost_weights
+    from autoctr.study.restoring import restore_lost_weights
 
-    space, folder = Space.load(request.space), study_folder(request)
+    space = Space.load(request.space)
+    folder = study_folder(request)
     held.enter_context(folder.locked())
     space = prepare(folder, request, space, on_event)
     restore_lost_weights(folder, on_event)
     return folder, space
 
 
-def _start_baseline(folder: "StudyFolder") -> "Future[Baseline] | None":
+def _start_regression(folder: "StudyFolder") -> "Future[LinearScores] | None":
     """The logistic regression is fitted while the workers start, on a thread that Ctrl-C need not wait for."""
-    from autoctr.study import baseline
+    from autoctr.study import linear_scores
 
-    if baseline.read(folder):
+    if linear_scores.read(folder):
         return None
-    fitting: Future[Baseline] = Future()
+    fitting: Future[LinearScores] = Future()
 
     def fit() -> None:
         try:
-            fitting.set_result(baseline.measure(folder.encoded_log))
+            fitting.set_result(linear_scores.measure(folder.encoded_log))
         except Exception as error:
             fitting.set_exception(error)
 
@@ -108,10 +109,11 @@ def _run_trials(
     from autoctr.searching.pruner import ClimbAwarePruner
     from autoctr.searching.sampler import LeaderSampler
     from autoctr.study import storage
-    from autoctr.study.trials import TrialLog
+    from autoctr.study.trial_log import TrialLog
 
-    dataset, seed = folder.encoded_log.dataset().without_test(), request.data.seed
-    budget = Budget.of(request.trials, request.time_budget, dataset.sizes["train"], request.started, folder.clock)
+    dataset = folder.encoded_log.dataset().without_test()
+    seed = request.data.seed
+    budget = Budget.of(request.trials, request.time_budget, dataset.sizes["train"], request.started, folder.time_spent)
     limits = Limits(request.max_params or math.inf, request.max_latency or math.inf)
 
     with devices.cpu_settings(1), storage.errors_explained(folder.database):  # the cores are for the workers
@@ -131,16 +133,19 @@ def _run_trials(
 
 
 def _score_winner(folder: "StudyFolder", on_event: OnEvent) -> None:
+    from autoctr.study import trials
     from autoctr.study.results import Results
 
     results = Results(folder)
     if not results.finalists:
-        reasons = [trial.user_attrs["reason"] for trial in results.trials if "reason" in trial.user_attrs]
+        reasons = [reason for reason in map(trials.reason, results.trials) if reason]
         raise UserError(f"No trial completed. The last: {reasons[-1]}" if reasons else "No trial completed in time.")
-    if "test" not in (config := results.best()).scores:
+    config = results.best()
+    if "test" not in config.scores:
         on_event("Scoring the winner on the test rows")
         results.estimate_refresh_gains(config)
-        results.encoded_log.tested(config, results.weights(config), on_event).write(folder.best)
+        tested = results.encoded_log.tested(config, results.weights(config), on_event)
+        tested.write(folder.best)
 
 
 def ablate(study: Path | None, n_seeds: int, with_columns: bool, address: str | None, on_event: OnEvent) -> Path:
@@ -153,6 +158,7 @@ def ablate(study: Path | None, n_seeds: int, with_columns: bool, address: str | 
     folder = StudyFolder.find(study)
     with folder.locked(), cluster.connected(address) as scratch:
         folder.verify_data()
-        (interruption := Interruption()).listen()
+        interruption = Interruption()
+        interruption.listen()
         ablation.run(folder, n_seeds, with_columns, address is not None, scratch, interruption.is_set, on_event)
     return folder.path

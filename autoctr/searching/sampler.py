@@ -10,8 +10,10 @@ import optuna
 from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial
 
+from autoctr.searching import seeds
+from autoctr.searching.keys import Values, parameter_name
 from autoctr.searching.limits import Assessor, Candidate
-from autoctr.searching.space import Choose, Values, parameter_name
+from autoctr.searching.space import Choose
 from autoctr.study import evidence, trials
 from autoctr.study.standing import Standing, family_by_family
 
@@ -19,7 +21,7 @@ N_FAMILIES = 4  # that may give the parent. With fewer in the study, a trial sta
 HOPELESS_LAG = 8  # standard errors. A family so far behind gives its turn to the best.
 N_STARTUP_TRIALS = 5  # TPE draws at random until then
 MIN_CHANGES, MAX_CHANGES = 2, 6  # of some 40 settings. Changing all at once mostly fails.
-COST_MARGIN = 1.2
+COST_MARGIN = 1.2  # a design this much costlier than the leaders is never cut down
 
 
 class LeaderSampler(optuna.samplers.BaseSampler):
@@ -29,7 +31,9 @@ class LeaderSampler(optuna.samplers.BaseSampler):
     """
 
     def __init__(self, assessor: Assessor, seed: int) -> None:
-        self._assessor, self._space, self._seed = assessor, assessor.space, seed
+        self._assessor = assessor
+        self._space = assessor.space
+        self._seed = seed
         self._sampled: dict[int, tuple[Candidate, FrozenTrial | None]] = {}
 
     def infer_relative_search_space(self, study: optuna.Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
@@ -38,7 +42,8 @@ class LeaderSampler(optuna.samplers.BaseSampler):
     def sample_relative(
         self, study: optuna.Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        return {parameter_name(key): value for key, value in self.sample(study, trial)[0].values.items()}
+        candidate, _ = self.sample(study, trial)
+        return {parameter_name(key): value for key, value in candidate.values.items()}
 
     def sample_independent(
         self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
@@ -51,7 +56,7 @@ class LeaderSampler(optuna.samplers.BaseSampler):
     def sample(self, study: optuna.Study, trial: FrozenTrial) -> tuple[Candidate, FrozenTrial | None]:
         """The trial's design, and the trial that it was changed from."""
         if trial.number not in self._sampled:
-            rng = Random(f"{self._seed} {trial.number}")
+            rng = seeds.generator(self._seed, trial.number)
             standing = Standing(study.get_trials(deepcopy=False)[: trial.number])
             barred = [part for part in self._space.parts if not _is_promising(part, standing)]
             leaders = _family_leaders(standing, barred)
@@ -67,7 +72,7 @@ def cost_allowance(leaders: Sequence[FrozenTrial], rng: Random) -> float:
     """A design k times as costly as the leaders gets its turn once in k² proposals."""
     if not leaders:
         return math.inf
-    usual_cost = statistics.median(trials.record(leader)["cost"] for leader in leaders)
+    usual_cost = statistics.median(trials.record(leader).cost for leader in leaders)
     return COST_MARGIN * usual_cost / math.sqrt(1 - rng.random())
 
 
@@ -91,8 +96,9 @@ def _choose_parent(leaders: Sequence[FrozenTrial], rng: Random) -> FrozenTrial |
 
 def _changed(inherited: Values, study: optuna.Study, trial: FrozenTrial, rng: Random) -> Choose:
     """TPE's values for a few keys and for those that are not inherited."""
+    seed = rng.randrange(seeds.N_SEEDS)
     tpe = optuna.samplers.TPESampler(
-        n_startup_trials=N_STARTUP_TRIALS, seed=rng.randrange(2**31), multivariate=True, group=True, constant_liar=False
+        n_startup_trials=N_STARTUP_TRIALS, seed=seed, multivariate=True, group=True, constant_liar=False
     )
     suggested = tpe.sample_relative(study, trial, tpe.infer_relative_search_space(study, trial))
     differing = [key for key, value in inherited.items() if suggested.get(parameter_name(key)) != value]

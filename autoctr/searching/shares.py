@@ -40,9 +40,8 @@ def of_gpu(gpu: Gpu, n_cores: float, typical: Cost, data_bytes: int, n_trials: i
     if n_trials is None:
         wanted_bytes = HEADROOM * typical.memory_bytes(GPU_SCORING_ROWS)
         counts = range(1, min(MAX_TRIALS_PER_GPU, math.floor(n_cores)) + 1)
-        n_trials = max(
-            (n for n in counts if _one_of(n, gpu, n_cores, data_bytes).design_bytes > wanted_bytes), default=1
-        )
+        with_room = [count for count in counts if _one_of(count, gpu, n_cores, data_bytes).design_bytes > wanted_bytes]
+        n_trials = max(with_room, default=1)
     share = _one_of(n_trials, gpu, n_cores, data_bytes)
     if share.design_bytes <= 0:
         free = f"{gpu.free_bytes / 1e9:.1f} GB free, and its machine {gpu.free_host_bytes / 1e9:.1f} GB"

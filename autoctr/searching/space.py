@@ -1,7 +1,6 @@
 """Search spaces: YAML files shaped like a design, with choices and ranges in place of values."""
 
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,25 +10,22 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, Trial
 
-from autoctr.config import Config, read_mapping, rounded
+from autoctr.config import Config, rounded
 from autoctr.data.columns.schema import Schema
-from autoctr.data.writing import Wanted
+from autoctr.data.writing import WantedEncodings
 from autoctr.errors import UserError
-from autoctr.files import bundled
-from autoctr.model.architecture import OPTIONAL_STAGES
+from autoctr.searching import keys, space_file
+from autoctr.searching.keys import Values, parameter_name
 from autoctr.serving.design import Design
 
-OPTIONAL_PART = re.compile(rf"architecture\.({'|'.join(OPTIONAL_STAGES)}|operations\.[^.]+)")
-STAGES = (*OPTIONAL_STAGES, "fusion")
 SETTING_DIGITS = 4  # no trial could tell more apart
 SCREENED_SETTINGS = ("kind", "gate", "depth", "recombination_depth")  # pairs try their other values too
-MAX_KEYS = 1000
-MAX_KEY_STEPS = 5  # one more than in architecture.operations.cin.depth, which ends a YAML alias's loop
 # Within a part, these are chosen first, as they decide which of the others matter.
 ASKING_RANKS = {"enabled": 0, "depth": 1, "kind": 2, "counts": 2, "label_statistics": 2, "numeric": 2}
 
-Values = dict[str, Any]  # by dotted key
-Choose = Callable[[str, BaseDistribution], Any]
+DEFAULTS = dict(keys.flatten(Design().content()))
+
+Choose = Callable[[str, BaseDistribution], Any]  # gives a key one of its values
 
 
 class Range(Config):
@@ -47,22 +43,22 @@ class Space:
 
     @classmethod
     def load(cls, name: str | Path) -> "Space":
-        leaves, designs = _read(name, Path(), [])
+        written = space_file.read(name)
         try:
-            return cls(leaves, {}, designs.get("starters", []), designs.get("baselines", [])).with_leaves(leaves)
+            return cls(written.leaves, _distributions(written.leaves), written.starters, written.baselines)
         except UserError as error:
             raise UserError(f"In the space {name}: {error}") from None
 
     def with_leaves(self, leaves: Values) -> "Space":
-        checked = {key: self._checked(key, leaf) for key, leaf in leaves.items()}
-        return replace(self, leaves=leaves, distributions={key: d for key, d in checked.items() if d is not None})
+        return replace(self, leaves=leaves, distributions=_distributions(leaves))
 
     @cached_property
     def parts(self) -> list[str]:
         return searched_parts(self.leaves)
 
     def values_of(self, trial: FrozenTrial) -> Values:
-        return {key: trial.params[name] for key in self.distributions if (name := parameter_name(key)) in trial.params}
+        names = {key: parameter_name(key) for key in self.distributions}
+        return {key: trial.params[name] for key, name in names.items() if name in trial.params}
 
     def suggested_by(self, trial: Trial) -> Choose:
         def choose(key: str, distribution: BaseDistribution) -> Any:
@@ -80,7 +76,8 @@ class Space:
         """Chooses to leave these parts out, and otherwise as `choose` does."""
         off: Values = {}
         for part in parts:
-            off |= {f"{_prefix(part)}.enabled": False, f"{_prefix(part)}.depth": 0}
+            prefix = keys.group_of_part(part)
+            off |= {f"{prefix}.enabled": False, f"{prefix}.depth": 0}
         choose_off = self.nearest(off)
 
         def choose_without(key: str, distribution: BaseDistribution) -> Any:
@@ -90,15 +87,19 @@ class Space:
 
     def parts_for(self, baseline: Values) -> list[str]:
         """The parts to try on one of the baselines: those that it names, or else all."""
-        named = searched_parts({key: [False, True] for key, on in baseline.items() if key.endswith(".enabled") and on})
-        return [part for part in self.parts if part in named or not named]
+        named = [part for part in self.parts if baseline.get(f"{keys.group_of_part(part)}.enabled")]
+        names_any = any(keys.name(key) == "enabled" and is_on for key, is_on in baseline.items())
+        return named if names_any else self.parts
 
     def settings_among(self, values: Values, part: str) -> Values:
-        return {key: value for key, value in values.items() if key.rpartition(".")[0] == _prefix(part)}
+        return {key: value for key, value in values.items() if keys.group(key) == keys.group_of_part(part)}
 
     def default_settings(self, part: str) -> Values:
-        switch = {f"{_prefix(part)}.depth": 1} if part == "fusion" else {f"{_prefix(part)}.enabled": True}
-        return self.settings_among(dict(flatten(Design.parse(_nested(switch)).content())), part) | switch
+        """With the part on."""
+        prefix = keys.group_of_part(part)
+        switch = {f"{prefix}.depth": 1} if prefix == keys.FUSION else {f"{prefix}.enabled": True}
+        defaults = dict(keys.flatten(keys.design_of(switch).content()))
+        return self.settings_among(defaults, part) | switch
 
     def smallest_settings(self, part: str) -> Values:
         """With the part on, and each of its numbers as low as the space allows."""
@@ -109,12 +110,14 @@ class Space:
         """The defaults with one change each: every other kind or gate, and the fewest and the most layers."""
         defaults = self.default_settings(part)
         for name in SCREENED_SETTINGS:
-            if (key := f"{_prefix(part)}.{name}") in self.distributions:
-                yield from (defaults | {key: value} for value in _extremes(self.leaves[key]))
+            key = f"{keys.group_of_part(part)}.{name}"
+            if key in self.distributions:
+                for value in _extremes(self.leaves[key]):
+                    yield defaults | {key: value}
 
     def design(self, choose: Choose) -> Design:
         """Walk the space, asking `choose` only for the values that matter given the earlier ones."""
-        values: dict[str, Any] = {}
+        values: Values = {}
         for key in sorted(self.leaves, key=_asking_order):
             if not _matters(key, values):
                 continue
@@ -122,13 +125,13 @@ class Space:
                 values[key] = _readable(choose(key, distribution), distribution)
             else:
                 values[key] = _extremes(self.leaves[key])[0]
-        return Design.parse(_nested(values))
+        return keys.design_of(values)
 
     def nearest(self, wanted: Values) -> Choose:
         """Chooses the allowed values that are closest to the wanted ones, and otherwise to the defaults."""
 
         def choose(key: str, distribution: BaseDistribution) -> Any:
-            value = wanted.get(key, _EVERY_DEFAULT.get(key))
+            value = wanted.get(key, DEFAULTS.get(key))
             if isinstance(distribution, CategoricalDistribution):
                 return min(distribution.choices, key=lambda choice: _distance(choice, value))
             assert isinstance(distribution, FloatDistribution | IntDistribution)
@@ -146,95 +149,55 @@ class Space:
             idle.append("architecture.target_attention.")
         return self.with_leaves({key: leaf for key, leaf in self.leaves.items() if not key.startswith(tuple(idle))})
 
-    def wanted(self) -> Wanted:
+    def wanted(self) -> WantedEncodings:
         """What the data must be encoded with, for any trial."""
         most = {key: max(_extremes(leaf)) for key, leaf in self.leaves.items() if key.startswith("encoding.")}
-        return Wanted.by([Design.parse(_nested(most)).encoding])
-
-    def _checked(self, key: str, leaf: Any) -> BaseDistribution | None:
-        if isinstance(leaf, dict):
-            bounds = Range.parse(leaf, prefix=f"{key}.")
-            if bounds.low > bounds.high or (bounds.log and bounds.low <= 0):
-                raise UserError(f"{key}: a range needs low ≤ high, and a log range needs low > 0")
-        elif leaf == []:
-            raise UserError(f"{key}: a list of choices can't be empty")
-        values = list(dict.fromkeys(_parsed(key, value) for value in _extremes(leaf)))
-        if len(values) == 1:
-            return None
-        if isinstance(leaf, list):
-            return CategoricalDistribution(values)
-        if type(values[0]) not in (int, float):
-            raise UserError(f"{key}: it is not a number, so give a list of choices and not a range")
-        kind = IntDistribution if isinstance(values[0], int) else FloatDistribution
-        return kind(values[0], values[1], log=bounds.log)
+        return WantedEncodings.by([keys.design_of(most).encoding])
 
 
 def searched_parts(leaves: Values) -> list[str]:
     """The parts that a design may have or lack. This needs no user's operation to be registered."""
-    prefixes = dict.fromkeys(key.rpartition(".")[0] for key in leaves)
     parts = []
-    for prefix in prefixes:
-        if OPTIONAL_PART.fullmatch(prefix) or prefix == _prefix("fusion"):
-            switches = _extremes(leaves.get(f"{prefix}.enabled", True))
-            depths = _extremes(leaves.get(f"{prefix}.depth", 0 if prefix == _prefix("fusion") else 1))
-            if any(switches) and any(depths) and not all(switches + depths):
-                parts.append(prefix.rpartition(".")[2])
+    for prefix in dict.fromkeys(map(keys.group, leaves)):
+        if prefix != keys.FUSION and not keys.OPTIONAL_PART.fullmatch(prefix):
+            continue
+        default_depth = 0 if prefix == keys.FUSION else 1
+        switches = _extremes(leaves.get(f"{prefix}.enabled", True))
+        depths = _extremes(leaves.get(f"{prefix}.depth", default_depth))
+        may_be_on = any(switches) and any(depths)
+        may_be_off = not all(switches) or not all(depths)
+        if may_be_on and may_be_off:
+            parts.append(keys.name(prefix))
     return parts
 
 
-def parameter_name(key: str) -> str:
-    """The key as the dashboard shows it."""
-    return re.sub(r"^(encoding|recipe|architecture)\.(operations\.(?!dnn|fusion))?", "", key)
+def _distributions(leaves: Values) -> dict[str, BaseDistribution]:
+    found = {key: _distribution(key, leaf) for key, leaf in leaves.items()}
+    return {key: distribution for key, distribution in found.items() if distribution is not None}
 
 
-def flatten(content: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Dotted keys. `cin: false` is short for `cin: {enabled: false}`."""
-    is_group = isinstance(content, dict) and not {"low", "high"} & set(content)
-    if is_group and len(prefix.split(".")) < MAX_KEY_STEPS:
-        for key, value in content.items():
-            yield from flatten(value, f"{prefix}.{key}" if prefix else str(key))
-    elif OPTIONAL_PART.fullmatch(prefix):
-        yield f"{prefix}.enabled", False if content is None else content
-    else:
-        yield prefix, content
+def _distribution(key: str, leaf: Any) -> BaseDistribution | None:
+    """None for a leaf with only one value. A mistake in the leaf is an error that names its key."""
+    if isinstance(leaf, dict):
+        return _range(key, leaf)
+    if leaf == []:
+        raise UserError(f"{key}: a list of choices can't be empty")
+    choices = list(dict.fromkeys(keys.parsed(key, value) for value in _extremes(leaf)))
+    return CategoricalDistribution(choices) if len(choices) > 1 else None
 
 
-def values_in(content: dict[str, Any]) -> dict[str, Any]:
-    """The values of a whole or partial design, with a switch for each part that it has."""
-    architecture = content.get("architecture", {})
-    parts = [*architecture, *(f"operations.{name}" for name in architecture.get("operations", {}))]
-    switches = {f"architecture.{p}.enabled": True for p in parts if OPTIONAL_PART.fullmatch(f"architecture.{p}")}
-    return switches | dict(flatten(content))
-
-
-def _read(name: str | Path, folder: Path, children: list[Path]) -> tuple[Values, dict[str, list[Values]]]:
-    """The leaves, and the lists of starters and of baselines."""
-    built_in = {path.stem: path for path in sorted(bundled("search_spaces").glob("*.yaml"))}
-    path = built_in.get(str(name), folder / Path(name).expanduser()).resolve()
-    if not path.is_file():
-        raise UserError(f"There is no space {str(name)!r}. Pass a YAML file or one of {', '.join(built_in)}.")
-    if path in children:
-        raise UserError(f"The space {path} extends itself.")
-    content = read_mapping(path)
-    parent = content.pop("extends", "default")
-    leaves, designs = ({}, {}) if parent is None else _read(str(parent), path.parent, [*children, path])
-    for role in ("starters", "baselines"):
-        if (listed := content.pop(role, None)) is None:
-            continue
-        if not isinstance(listed, list):
-            raise UserError(f"In the space {name}: {role} must be a list of designs.")
-        for design in listed:
-            Design.parse(design, f"In one of the {role} of the space {name}")
-        designs[role] = [{key: _parsed(key, value) for key, value in values_in(design).items()} for design in listed]
-    for index, (key, leaf) in enumerate(flatten(content)):
-        if index > MAX_KEYS:
-            raise UserError(f"The space {name} has more than {MAX_KEYS:,} keys.")
-        leaves[key] = leaf
-    return leaves, designs
-
-
-def _prefix(part: str) -> str:
-    return f"architecture.{part}" if part in STAGES else f"architecture.operations.{part}"
+def _range(key: str, leaf: dict[str, Any]) -> BaseDistribution | None:
+    bounds = Range.parse(leaf, prefix=f"{key}.")
+    if bounds.low > bounds.high or (bounds.log and bounds.low <= 0):
+        raise UserError(f"{key}: a range needs low ≤ high, and a log range needs low > 0")
+    low = keys.parsed(key, leaf["low"])
+    high = keys.parsed(key, leaf["high"])
+    if low == high:
+        return None
+    if type(low) not in (int, float):
+        raise UserError(f"{key}: it is not a number, so give a list of choices and not a range")
+    kind = IntDistribution if isinstance(low, int) else FloatDistribution
+    return kind(low, high, log=bounds.log)
 
 
 def _readable(value: Any, distribution: BaseDistribution) -> Any:
@@ -250,60 +213,23 @@ def _extremes(leaf: Any) -> list[Any]:
     return leaf if isinstance(leaf, list) else [leaf]
 
 
-def _parsed(key: str, value: Any) -> Any:
-    """The value as a design would hold it, or an error that names the key."""
-    part, _, name = key.rpartition(".")
-    if isinstance(value, dict | list):
-        raise UserError(f"{key}: expected a value, a list of values, or a range with low and high")
-    if OPTIONAL_PART.fullmatch(part) and (name == "enabled" or (name == "depth" and value == 0)):
-        Design.parse(_nested({f"{part}.enabled": True}))
-        if name == "enabled" and not isinstance(value, bool):
-            raise UserError(f"{key}: expected true or false (got {value!r})")
-        return value
-    return dict(flatten(Design.parse(_nested({key: value})).model_dump()))[key]
-
-
 def _asking_order(key: str) -> tuple[str, float]:
-    part, _, name = key.rpartition(".")
-    return part, ASKING_RANKS.get(name, math.inf)
+    return keys.group(key), ASKING_RANKS.get(keys.name(key), math.inf)
 
 
-def _matters(key: str, earlier: dict[str, Any]) -> bool:
-    part = key.rpartition(".")[0]
-
-    def sibling(name: str) -> Any:
-        return earlier.get(f"{part}.{name}")
-
-    if sibling("enabled") is False or sibling("depth") == 0:
+def _matters(key: str, earlier: Values) -> bool:
+    if keys.is_switched_off(keys.group(key), earlier):
         return False
     if key == "architecture.operations.cross.rank":
-        return sibling("kind") == "low_rank"
+        return earlier.get("architecture.operations.cross.kind") == "low_rank"
     if key == "encoding.n_bins":
-        return sibling("numeric") != "continuous"
+        return earlier.get("encoding.numeric") != "continuous"
     if key in ("encoding.n_combinations", "encoding.weak_combinations"):
-        return bool(sibling("counts") or sibling("label_statistics"))
+        return bool(earlier.get("encoding.counts") or earlier.get("encoding.label_statistics"))
     return True
-
-
-def _nested(values: dict[str, Any]) -> dict[str, Any]:
-    root: dict[str, Any] = {}
-    for key, value in values.items():
-        part, _, name = key.rpartition(".")
-        optional = bool(OPTIONAL_PART.fullmatch(part))
-        if optional and (values.get(f"{part}.enabled") is False or values.get(f"{part}.depth") == 0):
-            continue
-        node = root
-        for step in filter(None, part.split(".")):
-            node = node.setdefault(step, {})
-        if not (optional and name == "enabled"):
-            node[name] = value
-    return root
 
 
 def _distance(choice: Any, wanted: Any) -> float:
     if isinstance(choice, int | float) and isinstance(wanted, int | float):
         return abs(choice - wanted)
     return 0 if choice == wanted or (wanted is None and choice is False) else math.inf
-
-
-_EVERY_DEFAULT = dict(flatten(Design().content()))

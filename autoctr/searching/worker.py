@@ -79,7 +79,8 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         devices.tune_memory()
         setup: WorkerSetup = ray.get(config["setup"])
-        self._worker_data, self._n_threads = OpenedData(setup), setup.n_threads
+        self._worker_data = OpenedData(setup)
+        self._n_threads = setup.n_threads
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

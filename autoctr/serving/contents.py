@@ -12,7 +12,7 @@ from autoctr.config import FORMAT_VERSION
 from autoctr.data.dataset import ENCODERS
 from autoctr.data.encode.catalog import INDEX, Catalog
 from autoctr.data.encode.rows import RowEncoder
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.errors import Damaged, UserError
 from autoctr.files import replacing
 from autoctr.serving import onnx
@@ -29,7 +29,7 @@ MEND = "Export the model again, or restore the file from a copy."
 class Contents:
     config: FrozenConfig
     catalog: Catalog
-    tables: Tables
+    tables: LookupTables
     weights: list[bytes]  # each network's, as safetensors
 
     @cached_property
@@ -65,7 +65,8 @@ class Contents:
         if config.format_version > 1 or (folder / CHECKSUMS).exists():  # version 1 had no checksums
             files = {file for pattern in SCORING_FILES for file in folder.glob(pattern)}
             checksums.verify(folder / CHECKSUMS, f"{MEND} To train a changed config, edit a copy of it.", files)
-        catalog, tables = Catalog.load(folder / ENCODERS), Tables()
+        catalog = Catalog.load(folder / ENCODERS)
+        tables = LookupTables()
         tables.read(folder / ENCODERS, catalog.table_keys)
         try:
             weights = [weights_file(folder, index).read_bytes() for index in range(len(config.networks))]

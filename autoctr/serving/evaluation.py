@@ -20,7 +20,7 @@ from autoctr.data.split import clusters
 from autoctr.metrics import Evaluator, Scores
 from autoctr.serving import segments
 from autoctr.serving.frozen import FrozenConfig
-from autoctr.serving.segments import Comparison, Segment
+from autoctr.serving.segments import ModelComparison, Segment
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Evaluation:
     refresh: int | None  # the rows were replayed, with the histories brought up to date every so many seconds
     novelty: Sequence[Segment]  # the rows with known ids only, and those with a new one
     segments: Sequence[Segment]
-    against: Comparison | None
+    against: ModelComparison | None
 
 
 def evaluate(config: FrozenConfig, catalog: Catalog, rows: Scored, by: str | None, against: str | None) -> Evaluation:

@@ -36,6 +36,12 @@ class Member(Design):
     def design(self) -> Design:
         return Design(encoding=self.encoding, architecture=self.architecture, recipe=self.recipe)
 
+    @property
+    def trial_number(self) -> int:
+        """For a member of a study, which always comes from a trial."""
+        assert self.trial is not None
+        return self.trial
+
 
 class Coverage(Config):
     """The rows of a timed log that the exported model has learnt from."""

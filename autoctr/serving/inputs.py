@@ -20,8 +20,8 @@ def layout(fields: Sequence[Field]) -> dict[str, int]:
 
 def stack(arrays: Channels, columns: dict[str, int], rows: slice) -> Tensor:
     """Channels side by side, [rows, columns], with each column contiguous."""
-    parts = [arrays[name][rows] if width == 1 else arrays[name][rows].T.ravel() for name, width in columns.items()]
-    joined = np.concatenate(parts, axis=None, dtype=np.int32)
+    flat = [arrays[name][rows] if width == 1 else arrays[name][rows].T.ravel() for name, width in columns.items()]
+    joined = np.concatenate(flat, axis=None, dtype=np.int32)
     return torch.from_numpy(joined.reshape(sum(columns.values()), -1).T)
 
 
@@ -69,7 +69,8 @@ class Inputs(nn.Module):
         by_column = codes.T  # whole columns are quicker to pick
         raw = by_column.index_select(0, self.slot_columns)
         ids = (raw / self.steps).ceil_().int()  # exact, as ids stay below 2^24
-        ids = (torch.where(ids < self.n_ids, ids, self.overflows) + self.first_rows) * (raw >= 0)
+        ids = torch.where(ids < self.n_ids, ids, self.overflows) + self.first_rows
+        ids = ids * (raw >= 0)  # a list's padding reads row 0. On a CPU this is quicker than `where`.
         if not self._has_numbers:
             return ids.T.contiguous(), codes[:, :0, None].float()
         numbers = by_column.index_select(0, self.number_columns).T.contiguous() * self.scales + self.shifts

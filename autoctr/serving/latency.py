@@ -5,28 +5,25 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import pyarrow as pa
-import safetensors.torch
-import torch
 
 from autoctr import devices
 from autoctr.data.columns import times
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.categorical import Categorical, Multi
-from autoctr.data.encode.fields import make_fields
 from autoctr.data.encode.history import History
 from autoctr.data.encode.ledger import Ledger
 from autoctr.data.encode.numeric import Datetime, Vector
 from autoctr.data.encode.rows import RowEncoder
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.data.read import request
 from autoctr.data.read.column import TEXT
 from autoctr.metrics import Calibration
-from autoctr.model.network import Network
 from autoctr.serving.design import Design
 from autoctr.serving.frozen import Member
 from autoctr.serving.scorer import Scorer
 
 N_CALLS = 4  # the quickest counts, as trials are running too
+ANY_VALUE = 7  # as an id and as a number
 MOMENT = datetime(2024, 1, 15, 12, tzinfo=UTC)
 MOMENT_AS_TEXT = {times.ISO: "2024-01-15 12:00:00", times.UNIX: "1705320000", times.SPREADSHEET: "45306.5"}
 
@@ -36,9 +33,10 @@ def milliseconds(designs: Sequence[Design], catalog: Catalog) -> float:
     columns = (own.replace(count_runs=()) if isinstance(own, Categorical) else own for own in catalog.columns)
     catalog = catalog.replace(columns=tuple(columns))
     members = [Member(encoding=design.encoding, architecture=design.architecture) for design in designs]
-    scorer = Scorer(members, [_untrained(member, catalog) for member in members], Calibration(), catalog)
+    scorer = Scorer(members, None, Calibration(), catalog)
     catalog = catalog.narrowed_to(scorer.columns)
-    encoder, row = RowEncoder(catalog, _empty_tables(catalog)), _made_up_row(catalog)
+    encoder = RowEncoder(catalog, _empty_tables(catalog))
+    row = _made_up_row(catalog)
     seconds = []
     with devices.cpu_settings(1):
         for _ in range(N_CALLS):
@@ -50,13 +48,8 @@ def milliseconds(designs: Sequence[Design], catalog: Catalog) -> float:
     return round(1000 * min(seconds), 3)
 
 
-def _untrained(design: Design, catalog: Catalog) -> bytes:
-    with torch.random.fork_rng([]):
-        return safetensors.torch.save(Network(design.architecture, make_fields(catalog, design.encoding)).state_dict())
-
-
-def _empty_tables(catalog: Catalog) -> Tables:
-    tables = Tables()
+def _empty_tables(catalog: Catalog) -> LookupTables:
+    tables = LookupTables()
     for encoder in catalog.columns:
         tables[encoder.key] = pa.table({"value": pa.array([], TEXT)})
     for statistic in catalog.statistics:
@@ -67,7 +60,7 @@ def _empty_tables(catalog: Catalog) -> Tables:
 
 def _made_up_row(catalog: Catalog) -> dict[str, object]:
     """Its ids are unseen, which takes longest."""
-    row: dict[str, object] = dict.fromkeys(catalog.column_names, 7)
+    row: dict[str, object] = dict.fromkeys(catalog.column_names, ANY_VALUE)
     for encoder in catalog.columns:
         if isinstance(encoder, Multi):
             row[encoder.column] = encoder.separator.join(map(str, range(encoder.width)))

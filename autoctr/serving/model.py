@@ -26,6 +26,7 @@ from autoctr.errors import UserError
 from autoctr.serving import evaluation, scores_file
 from autoctr.serving.contents import Contents
 from autoctr.serving.evaluation import Evaluation, Scored
+from autoctr.serving.scores_file import Chunk
 
 logger = logging.getLogger(__name__)
 
@@ -42,13 +43,26 @@ class Pass:
     shifts: list[gaps.Shift] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class ScoredBatch:
+    logits: torch.Tensor
+    channels: Channels
+    extras: dict[str, pa.Array]  # the cells of the other columns that were asked for
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        return self.logits.sigmoid().numpy()
+
+
 class ScoringModel:
     """All of `autoctr.Model` that trains nothing."""
 
     def __init__(self, folder: str | os.PathLike[str], device: str | None = None) -> None:
         self._folder = Path(folder).expanduser()
         contents = Contents.read(self._folder)
-        self.config, self._catalog, self._tables = contents.config, contents.catalog, contents.tables
+        self.config = contents.config
+        self._catalog = contents.catalog
+        self._tables = contents.tables
         self._scorer = contents.scorer.to(device or devices.best())
         self._tally = gaps.Tally(self._catalog.columns)
         devices.one_thread_after_fork()
@@ -62,8 +76,8 @@ class ScoringModel:
         """
         if not self.config.reading.headerless and (few := request.read(rows, self._encoder.column_names)):
             return self._predict_request(few, time_format)
-        parts = [logits.sigmoid().numpy() for logits, *_ in self._scored(Pass(open_source(rows), time_format))]
-        return np.concatenate([np.empty(0), *parts])
+        batches = self._scored(Pass(open_source(rows), time_format))
+        return np.concatenate([np.empty(0), *(batch.probabilities for batch in batches)])
 
     def write_scores(
         self,
@@ -84,8 +98,8 @@ class ScoringModel:
             time_format: How the rows spell ambiguous dates, such as "%d/%m/%Y".
         """
         run = Pass(open_source(rows), time_format, carry)
-        parts = ((logits.sigmoid().numpy(), cells) for logits, _, cells in self._scored(run, on_progress))
-        return scores_file.write(Path(output).expanduser(), parts, run.source)
+        chunks = (Chunk(batch.probabilities, batch.extras) for batch in self._scored(run, on_progress))
+        return scores_file.write(Path(output).expanduser(), chunks, run.source)
 
     def evaluate(
         self,
@@ -109,7 +123,8 @@ class ScoringModel:
         """
         source = open_source(rows)
         source = source.parts_by_role().get("test", source)
-        by, against = (name and (names.find(name, self.config.reading.columns) or name) for name in (by, against))
+        by = self._as_in_training(by)
+        against = self._as_in_training(against)
         run = self._labelled_pass(source, time_format, [name for name in (by, against) if name])
         scored = self._replayed(run, on_progress) if self._catalog.replays else self._streamed(run, on_progress)
         return evaluation.evaluate(self.config, self._catalog_for(run), scored, by, against)
@@ -119,6 +134,12 @@ class ScoringModel:
         """It sorts the statistics' keys, which a model that is only updated can do without."""
         return RowEncoder(self._catalog, self._tables)
 
+    def _as_in_training(self, column: str | None) -> str | None:
+        """Its name as the model spells it, if the model knows it."""
+        if not column:
+            return None
+        return names.find(column, self.config.reading.columns) or column
+
     def _predict_request(self, few: request.Request, time_format: str | None) -> np.ndarray:
         channels = self._encoder.with_time_format(time_format).encode(few.columns)
         if few.n_rows >= gaps.MIN_ROWS:
@@ -127,27 +148,33 @@ class ScoringModel:
             self._shifts(tally)
         return self._scorer.probabilities(channels, few.n_rows)
 
-    def _scored(
-        self, run: Pass, on_progress: OnProgress = lambda _: None
-    ) -> Iterator[tuple[torch.Tensor, Channels, dict[str, pa.Array]]]:
+    def _scored(self, run: Pass, on_progress: OnProgress = lambda _: None) -> Iterator[ScoredBatch]:
+        encoder = self._encoder.with_time_format(run.time_format)
+        tally = self._tally.anew()
         n_rows = 0
-        for arrays, cells in self._encoded(run):
-            logits = self._scorer.logits(arrays, range(len(next(iter(arrays.values())))))
-            yield logits.double(), arrays, cells
+        for features, extras in self._batches(run, encoder.column_names):
+            channels = encoder.encode(features)
+            tally.add(channels)
+            logits = self._scorer.logits(channels, range(_n_rows(features)))
+            yield ScoredBatch(logits.double(), channels, extras)
             n_rows += len(logits)
             on_progress(f"Scoring: {n_rows:,} rows")
+        run.shifts = self._shifts(tally)
 
     def _streamed(self, run: Pass, on_progress: OnProgress) -> Scored:
-        logits, has_new_id, columns = [], [], []
-        for own, channels, cells in self._scored(run, on_progress):
-            logits.append(own)
-            has_new_id.append(gaps.has_new_id(self._catalog.columns, channels))
-            columns.append(_columns(cells))
-        joined = _joined(run.source, columns)
+        logits = []
+        has_new_id = []
+        extras = []
+        for batch in self._scored(run, on_progress):
+            logits.append(batch.logits)
+            has_new_id.append(gaps.has_new_id(self._catalog.columns, batch.channels))
+            extras.append(_columns(batch.extras))
+        joined = _joined(run.source, extras)
         return Scored(run.source, torch.cat(logits), joined, np.concatenate(has_new_id), run.shifts)
 
     def _replayed(self, run: Pass, on_progress: OnProgress) -> Scored:
-        catalog, labelled = self._catalog_for(run), self._read_labelled(run, on_progress)
+        catalog = self._catalog_for(run)
+        labelled = self._read_labelled(run, on_progress)
         channels = updating.replay(catalog, self._tables, labelled, skips_counted=True).channels
         tally = self._tally.anew()
         tally.add(channels)
@@ -164,28 +191,22 @@ class ScoringModel:
 
     def _read_labelled(self, run: Pass, on_progress: OnProgress) -> LabelledRows:
         """All rows at once, as they must be put in time order."""
-        parts, n_rows = [], 0
+        read = []
+        n_rows = 0
         for columns, cells in self._batches(run, self.config.reading.needed_columns):
-            parts.append(_columns(cells) | columns)
-            n_rows += len(next(iter(columns.values())))
+            read.append(_columns(cells) | columns)
+            n_rows += _n_rows(columns)
             on_progress(f"Reading: {n_rows:,} rows")
-        joined = _joined(run.source, parts)
+        joined = _joined(run.source, read)
         return LabelledRows(joined, evaluation.judging_arrays(self.config.reading, joined))
-
-    def _encoded(self, run: Pass) -> Iterator[tuple[Channels, dict[str, pa.Array]]]:
-        encoder = self._encoder.with_time_format(run.time_format)
-        tally = self._tally.anew()
-        for columns, cells in self._batches(run, encoder.column_names):
-            channels = encoder.encode(columns)
-            tally.add(channels)
-            yield channels, cells
-        run.shifts = self._shifts(tally)
 
     def _batches(self, run: Pass, features: list[str]) -> Iterator[tuple[dict[str, Column], dict[str, pa.Array]]]:
         """Each batch's features, and its cells of the extra columns."""
-        schema, source = self.config.reading, run.source
+        schema = self.config.reading
+        source = run.source
         batches = source.batches(Hints(features, schema.ignored, run.keeps_blank_rows))
-        for_features, for_extras = source.aligner(), source.aligner()
+        for_features = source.aligner()
+        for_extras = source.aligner()
         for batch in read_ahead(batches) if isinstance(source, Files) else batches:
             if schema.headerless:
                 batch = named_by_position(batch, schema.headerless, schema.label.column)
@@ -205,16 +226,21 @@ class ScoringModel:
         return shifts
 
 
+def _n_rows(columns: dict[str, Column]) -> int:
+    return len(next(iter(columns.values())))
+
+
 def _columns(cells: dict[str, pa.Array]) -> dict[str, Column]:
     return {name: Column.of(name, array) for name, array in cells.items()}
 
 
-def _joined(source: Source, parts: Sequence[dict[str, Column]]) -> dict[str, Column]:
+def _joined(source: Source, batches: Sequence[dict[str, Column]]) -> dict[str, Column]:
     """A column that some batches lack is empty there."""
-    sizes = [len(next(iter(part.values()))) for part in parts]
+    sizes = [_n_rows(batch) for batch in batches]
     if not sum(sizes):
         raise UserError(f"{source.name} has no rows.")
-    return {
-        name: Column.concatenate([part.get(name) or Column.empty(name, size) for part, size in zip(parts, sizes)])
-        for name in {name for part in parts for name in part}
-    }
+    joined = {}
+    for name in {name for batch in batches for name in batch}:
+        pieces = [batch.get(name) or Column.empty(name, size) for batch, size in zip(batches, sizes)]
+        joined[name] = Column.concatenate(pieces)
+    return joined

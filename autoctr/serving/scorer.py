@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from autoctr import devices
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.channels import Channels
-from autoctr.data.encode.fields import Field, make_fields
+from autoctr.data.encode.fields import Field, count_rows, make_fields
 from autoctr.metrics import Calibration
+from autoctr.model.architecture import Architecture
 from autoctr.model.embedding import D_NUMBERS
 from autoctr.model.network import Network
 from autoctr.serving.frozen import Member
@@ -24,14 +25,20 @@ class Scorer(nn.Module):
     slopes: Tensor  # each network's share, times the calibration's slope
 
     def __init__(
-        self, members: Sequence[Member], weights: Sequence[bytes], calibration: Calibration, catalog: Catalog
+        self, members: Sequence[Member], weights: Sequence[bytes] | None, calibration: Calibration, catalog: Catalog
     ) -> None:
+        """Without `weights` the networks are untrained, which is enough to time them."""
         super().__init__()
         self.fields = [make_fields(catalog, member.encoding) for member in members]
         self.columns = layout([field for fields in self.fields for field in fields])
-        trained = zip(members, self.fields, weights, strict=True)
-        self.networks: Any = nn.ModuleList(_loaded(member, fields, packed) for member, fields, packed in trained)
+        self.networks: Any = nn.ModuleList()
+        for place, (member, fields) in enumerate(zip(members, self.fields)):
+            if weights is None:
+                self.networks.append(_untrained(member.architecture, fields))
+            else:
+                self.networks.append(_loaded(member.architecture, fields, weights[place]))
 
+        # Networks that have the same fields share their inputs.
         distinct = [fields for place, fields in enumerate(self.fields) if self.fields.index(fields) == place]
         self.inputs = Inputs(self.columns, *distinct)
         self._input_places = [distinct.index(fields) for fields in self.fields]
@@ -39,7 +46,8 @@ class Scorer(nn.Module):
         self._n_pairs = [sum(len(field.numbers) for field in fields) // D_NUMBERS for fields in distinct]
 
         self._intercept = calibration.intercept
-        self.register_buffer("slopes", calibration.slope * torch.tensor([float(m.share) for m in members]), False)
+        shares = torch.tensor([float(member.share) for member in members])
+        self.register_buffer("slopes", calibration.slope * shares, persistent=False)
         self.eval().requires_grad_(False)
 
     def forward(self, codes: Tensor) -> Tensor:
@@ -66,11 +74,20 @@ class Scorer(nn.Module):
         return torch.cat(logits).cpu()
 
 
-def _loaded(member: Member, fields: Sequence[Field], weights: bytes) -> Network:
+def with_token_table(architecture: Architecture, fields: Sequence[Field]) -> Network:
+    """An untrained network with one table row for each field, which is quick to build however many ids there are."""
+    return _untrained(architecture, [replace(field, n_ids=1) for field in fields])
+
+
+def _untrained(architecture: Architecture, fields: Sequence[Field]) -> Network:
+    with torch.random.fork_rng([]):  # the caller's generator is left as it was
+        return Network(architecture, fields)
+
+
+def _loaded(architecture: Architecture, fields: Sequence[Field], weights: bytes) -> Network:
     """The table brings its own memory. To build all on the meta device would import SymPy, which takes a second."""
-    with torch.random.fork_rng([]):
-        network = Network(member.architecture, [replace(field, n_ids=1) for field in fields])
-    shape = 1 + sum(field.n_rows for field in fields), network.embedding.table.shape[1]
-    network.embedding.table = nn.Parameter(torch.empty(shape, device="meta"))
+    network = with_token_table(architecture, fields)
+    d_table = network.embedding.table.shape[1]
+    network.embedding.table = nn.Parameter(torch.empty(count_rows(fields), d_table, device="meta"))
     network.load_state_dict(safetensors.torch.load(weights), assign=True)
     return network

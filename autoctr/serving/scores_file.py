@@ -22,50 +22,52 @@ PROBE_ROWS = 1000
 MARK = {b"autoctr": b"scores"}  # in a Parquet file's metadata
 
 
-class _Part(NamedTuple):
+class Chunk(NamedTuple):
+    """Some rows' scores, and their carried columns."""
+
     scores: np.ndarray
     carried: dict[str, pa.Array]
 
 
-def write(output: Path, parts: Iterable[tuple[np.ndarray, dict[str, pa.Array]]], source: Source) -> int:
-    """Each part has some rows' scores, and their carried columns. Returns the number of rows."""
+def write(output: Path, chunks: Iterable[Chunk], source: Source) -> int:
+    """Returns the number of rows."""
     inputs = [file.path for file in source.files] if isinstance(source, Files) else []
     if output.exists() and any(map(output.samefile, inputs)):
         raise UserError(f"{output} is the data itself. Choose another file with -o.")
-    write_parts = _write_parquet if output.suffix == ".parquet" else _write_csv
+    write_chunks = _write_parquet if output.suffix == ".parquet" else _write_csv
     with writing(output, "a file of scores", _holds_scores) as draft:
-        remaining = map(_Part._make, parts)
+        remaining = iter(chunks)
         first = next(remaining, None)
         if first is None:
             raise UserError("There are no rows to score.")
         if SCORE in first.carried:
             raise UserError(f"A carried column can't be called {SCORE!r}. Rename it.")
-        return write_parts(draft, first, remaining)
+        return write_chunks(draft, first, remaining)
 
 
-def _write_parquet(file: Path, first: _Part, others: Iterable[_Part]) -> int:
-    def table(part: _Part) -> pa.Table:
-        return pa.table([*map(_plain, part.carried.values()), part.scores], names=[*part.carried, SCORE])
+def _write_parquet(file: Path, first: Chunk, others: Iterable[Chunk]) -> int:
+    def table(chunk: Chunk) -> pa.Table:
+        return pa.table([*map(_plain, chunk.carried.values()), chunk.scores], names=[*chunk.carried, SCORE])
 
     schema = table(first).schema.with_metadata(MARK)
     n_rows = 0
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
-        for part in chain([first], others):
-            writer.write_table(_as_before(table(part), schema))
-            n_rows += len(part.scores)
+        for chunk in chain([first], others):
+            writer.write_table(_as_before(table(chunk), schema))
+            n_rows += len(chunk.scores)
     return n_rows
 
 
-def _write_csv(file: Path, first: _Part, others: Iterable[_Part]) -> int:
+def _write_csv(file: Path, first: Chunk, others: Iterable[Chunk]) -> int:
     header = as_cells(pa.array(list(first.carried), pa.string())).to_pylist()
     schema = pa.schema([*((name, TEXT) for name in header), (SCORE, pa.float64())])
     options = pyarrow.csv.WriteOptions(quoting_header="needed" if first.carried else "none")
     n_rows = 0
     with pa.output_stream(file) as stream, pyarrow.csv.CSVWriter(stream, schema, write_options=options) as writer:
-        for part in chain([first], others):
-            texts = [_texts(name, cells) for name, cells in part.carried.items()]
-            writer.write_table(pa.table([*texts, part.scores], schema=schema))
-            n_rows += len(part.scores)
+        for chunk in chain([first], others):
+            texts = [_texts(name, cells) for name, cells in chunk.carried.items()]
+            writer.write_table(pa.table([*texts, chunk.scores], schema=schema))
+            n_rows += len(chunk.scores)
     return n_rows
 
 
@@ -78,9 +80,8 @@ def _holds_scores(path: Path) -> bool:
             is_marked = MARK.items() <= (file.schema_arrow.metadata or {}).items()
             are_carried = is_marked or all(map(pa.types.is_large_string, first_rows.schema.types[:-1]))
         else:
-            first_rows = pyarrow.csv.open_csv(
-                path, parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True)
-            ).read_next_batch()
+            options = pyarrow.csv.ParseOptions(newlines_in_values=True)
+            first_rows = pyarrow.csv.open_csv(path, parse_options=options).read_next_batch()
             with pa.input_stream(path) as stream:
                 are_carried = first_rows.num_columns == 1 or stream.read(1) == b'"'
         scores = first_rows.columns[-1].cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -38,7 +38,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ModelComparison:
     column: str
     auc: Difference
     logloss: Difference | None  # if the column holds probabilities
@@ -58,11 +58,11 @@ def by_value(column: Column, arrays: Channels, logits: Tensor) -> list[Segment]:
 
 
 def by_novelty(has_new_id: np.ndarray, arrays: Channels, logits: Tensor) -> list[Segment]:
-    parts = {"known ids": np.flatnonzero(~has_new_id), "new ids": np.flatnonzero(has_new_id)}
-    return [_segment(name, rows, arrays, logits) for name, rows in parts.items()]
+    groups = {"known ids": np.flatnonzero(~has_new_id), "new ids": np.flatnonzero(has_new_id)}
+    return [_segment(name, rows, arrays, logits) for name, rows in groups.items()]
 
 
-def compare(column: Column, evaluator: Evaluator, logits: Tensor) -> Comparison:
+def compare(column: Column, evaluator: Evaluator, logits: Tensor) -> ModelComparison:
     parsed = numbers.of(column)
     if (is_bad := ~np.isfinite(parsed)).any():
         raise UserError(f"--against needs a score in every row, but {column.name!r} has {column.example(is_bad)}.")
@@ -75,18 +75,18 @@ def compare(column: Column, evaluator: Evaluator, logits: Tensor) -> Comparison:
 
     auc = difference(evaluator.auc(logits), evaluator.auc(other), evaluator.paired_auc_error(logits, other))
     if parsed.min() < 0 or parsed.max() > 1:
-        return Comparison(column.name, auc, None)
+        return ModelComparison(column.name, auc, None)
     other = other.logit(MIN_PROBABILITY)
-    logloss = difference(
-        evaluator.logloss(logits), evaluator.logloss(other), evaluator.paired_logloss_error(logits, other)
-    )
-    return Comparison(column.name, auc, logloss)
+    error = evaluator.paired_logloss_error(logits, other)
+    logloss = difference(evaluator.logloss(logits), evaluator.logloss(other), error)
+    return ModelComparison(column.name, auc, logloss)
 
 
 def _segment(name: str, rows: np.ndarray, arrays: Channels, logits: Tensor) -> Segment:
     evaluator = Evaluator.of({key: array[rows] for key, array in arrays.items()}, range(len(rows)))
     own = logits[rows]
-    has_positives, has_negatives = bool(evaluator.positives.any()), bool(evaluator.negatives.any())
+    has_positives = bool(evaluator.positives.any())
+    has_negatives = bool(evaluator.negatives.any())
     has_both = has_positives and has_negatives
     return Segment(
         name=name,

@@ -11,11 +11,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
-import numpy as np
 from optuna.trial import FrozenTrial, TrialState
 
+from autoctr.metrics import PairableAuc, paired_error
 from autoctr.study import trials
 
 Verdict = Literal["helps", "hurts", "no difference", "untested"]
@@ -52,13 +52,18 @@ class Pair:
 
     @property
     def gain(self) -> float:
-        return self.with_part.values[0] - self.baseline.values[0]
+        return trials.auc(self.with_part) - trials.auc(self.baseline)
+
+    @property
+    def aucs(self) -> tuple[PairableAuc, PairableAuc]:
+        return trials.pairable_auc(self.with_part), trials.pairable_auc(self.baseline)
 
 
 @dataclass(frozen=True)
 class Comparison:
     """One part with one choice of settings on one baseline. Its pairs differ in their seeds."""
 
+    baseline: str  # its name
     pairs: Sequence[Pair]
 
     @property
@@ -67,7 +72,7 @@ class Comparison:
 
     @property
     def auc(self) -> float:
-        return statistics.fmean(pair.with_part.values[0] for pair in self.pairs)
+        return statistics.fmean(trials.auc(pair.with_part) for pair in self.pairs)
 
     @property
     def effect(self) -> float:
@@ -76,7 +81,7 @@ class Comparison:
     @cached_property
     def error(self) -> float:
         """The effect's standard error, from the choice of validation rows and, given several, of seeds."""
-        from_rows = paired_error(self.pairs)
+        from_rows = paired_error([pair.aucs for pair in self.pairs])
         if len(self.pairs) == 1:
             return from_rows
         from_seeds = statistics.stdev(pair.gain for pair in self.pairs) / math.sqrt(len(self.pairs))
@@ -125,54 +130,52 @@ class Evidence:
 
     def _describe(self, comparison: Comparison) -> ComparisonSummary:
         return {
-            "baseline": trials.record(comparison.trial)["baseline"],
+            "baseline": comparison.baseline,
             "settings": trials.parts(comparison.trial)[self.part],
             "auc": comparison.auc,
             "effect": comparison.effect,
             "interval": list(self.interval_of(comparison)),
             "verdict": self.verdict_of(comparison),
-            "cut_short": any("cut_by" in trials.record(pair.with_part) for pair in comparison.pairs),
+            "cut_short": any(trials.record(pair.with_part).cut_by for pair in comparison.pairs),
             "pairs": [[pair.with_part.number, pair.baseline.number] for pair in comparison.pairs],
         }
 
 
 def weigh(known: Iterable[FrozenTrial], parts: Iterable[str] = ()) -> dict[str, Evidence]:
     """The evidence on `parts`, and on any other part that has a pair."""
-    grouped: dict[str, dict[str, list[Pair]]] = {part: defaultdict(list) for part in parts}
-    for pair in _pairs(known):
-        record = trials.record(pair.with_part)
-        part = record["part"]
-        key = json.dumps([record["baseline"], trials.parts(pair.with_part)[part]], sort_keys=True)
-        grouped.setdefault(part, defaultdict(list))[key].append(pair)
-    return {part: Evidence(part, [Comparison(pairs) for pairs in groups.values()]) for part, groups in grouped.items()}
-
-
-def paired_error(pairs: Sequence[Pair]) -> float:
-    """DeLong's error of the pairs' mean gain. It is infinite where there are too few cases to judge by."""
-    with_part = [trials.record(pair.with_part).get("influence") for pair in pairs]
-    baseline = [trials.record(pair.baseline).get("influence") for pair in pairs]
-    if not all(with_part + baseline):
-        return math.inf
-    return float(np.linalg.norm((np.array(with_part) - np.array(baseline)).mean(0)))
+    comparisons: dict[str, list[Comparison]] = {part: [] for part in parts}
+    for setup, pairs in _pairs_by_setup(known).items():
+        comparisons.setdefault(setup.part, []).append(Comparison(setup.baseline, pairs))
+    return {part: Evidence(part, own) for part, own in comparisons.items()}
 
 
 def leads(trial: FrozenTrial, other: FrozenTrial, n_errors: float) -> bool:
     """Whether `trial` is ahead of `other` by more than this many paired standard errors."""
     pair = Pair(trial, other)
-    return pair.gain > 0 and pair.gain > n_errors * paired_error([pair])
+    return pair.gain > 0 and pair.gain > n_errors * paired_error([pair.aucs])
 
 
-def _pairs(known: Iterable[FrozenTrial]) -> list[Pair]:
-    """A trial that the clock cut short has not had the steps of its twin, and so is in no pair."""
-    baselines: dict[tuple[str, int], FrozenTrial] = {}
-    with_parts: list[tuple[tuple[str, int], FrozenTrial]] = []
-    for trial in known:
-        record = trials.record(trial)
-        if "baseline" not in record or trial.state != TrialState.COMPLETE or record.get("cut_by") == "deadline":
-            continue
-        key = record["baseline"], record["repeat"]
-        if "part" in record:
-            with_parts.append((key, trial))
-        else:
-            baselines[key] = trial
-    return [Pair(trial, baselines[key]) for key, trial in with_parts if key in baselines]
+class _Setup(NamedTuple):
+    """What the pairs of one comparison have in common."""
+
+    part: str
+    settings: str  # as JSON
+    baseline: str
+
+
+def _pairs_by_setup(known: Iterable[FrozenTrial]) -> dict[_Setup, list[Pair]]:
+    comparable = [(trial, trials.record(trial)) for trial in known if _is_comparable(trial)]
+    baselines = {(record.baseline, record.repeat): trial for trial, record in comparable if not record.part}
+    pairs = defaultdict(list)
+    for trial, record in comparable:
+        twin = baselines.get((record.baseline, record.repeat))
+        if record.part and record.baseline and twin:
+            settings = json.dumps(record.parts[record.part], sort_keys=True)
+            pairs[_Setup(record.part, settings, record.baseline)].append(Pair(trial, twin))
+    return pairs
+
+
+def _is_comparable(trial: FrozenTrial) -> bool:
+    """A trial that the deadline cut short has not had the steps of its twin."""
+    record = trials.record(trial)
+    return record.baseline is not None and trial.state == TrialState.COMPLETE and record.cut_by != "deadline"

@@ -38,7 +38,8 @@ class FinalFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._planned, self._finished = path / "planned.yaml", path / "finished.yaml"
+        self._planned = path / "planned.yaml"
+        self._finished = path / "finished.yaml"
 
     @property
     def planned(self) -> Lineup | None:

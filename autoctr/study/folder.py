@@ -1,7 +1,7 @@
 """What lies where in a study folder. No path in it is absolute, so it can be moved."""
 
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 
 from autoctr import checksums
@@ -17,13 +17,14 @@ from autoctr.checksums import CHECKSUMS
 from autoctr.config import FORMAT_VERSION, Config
 from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import ENCODERS, Provenance, load_array
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.errors import Damaged, UserError
 from autoctr.files import PARTIAL, remove, write_whole
 from autoctr.study.final import MEND, FinalFolder
 from autoctr.training.encoded_log import EncodedLog
 
 MANIFEST = "study.yaml"
+LOCK = "lock"
 DEFAULT_ROOT = Path("studies")
 
 
@@ -47,7 +48,9 @@ class Manifest(Config):
         return f"{self.name}-{self.id}"
 
 
-class Clock(Config):
+class TimeSpent(Config):
+    """On a study, so that a resumed search can go on with its time budget."""
+
     total: float = 0  # seconds, over all runs
     unfinished: float = 0  # seconds of the time budget used by a run that was cut off
     budget: float | None = None  # that run's time budget
@@ -65,22 +68,24 @@ class Ablation(Config):
 class StudyFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.database, self.best, self.report = path / "study.db", path / "best.yaml", path / "report.html"
-        self.data, self.ablation, self._clock = path / "data", path / "ablation.json", path / "clock.json"
-        self.baseline = path / "baseline.json"
+        self.data = path / "data"
+        self.database = path / "study.db"
+        self.best = path / "best.yaml"
+        self.report = path / "report.html"
+        self.ablation = path / "ablation.json"
+        self.linear_scores = path / "linear.json"
         self.refresh_gains = path / "refresh.json"
         self.final = FinalFolder(path / "final")
+        self._time_spent = path / "clock.json"
+        self._lock = path / LOCK
 
     @classmethod
     def find(cls, given: str | Path | None) -> "StudyFolder":
         """A study by path or by name, or else the latest one."""
-        if given is None:
-            candidates = sorted((db.parent for db in DEFAULT_ROOT.glob("*/study.db")), key=_last_change, reverse=True)
-        else:
-            path = Path(given).expanduser()
-            candidates = [path.parent if path.is_file() else path, DEFAULT_ROOT / path]
-        for path in candidates:
-            if (folder := cls(path)).exists and folder.manifest:
+        for path in _latest_first() if given is None else _places_of(Path(given).expanduser()):
+            folder = cls(path)
+            if folder.exists:
+                folder.refuse_foreign_manifest()
                 return folder
         raise UserError(f"There is no study in {given or DEFAULT_ROOT}. Start one with `autoctr search`.")
 
@@ -91,6 +96,10 @@ class StudyFolder:
     @cached_property
     def manifest(self) -> Manifest:
         return Manifest.read(self.path / MANIFEST)
+
+    def refuse_foreign_manifest(self) -> None:
+        """Another program's study.yaml must not pass for ours."""
+        Manifest.read(self.path / MANIFEST)
 
     @property
     def encoded_log(self) -> EncodedLog:
@@ -103,45 +112,34 @@ class StudyFolder:
         if (self.encoded_log.folder / CHECKSUMS).exists():
             checksums.verify(self.data / CHECKSUMS, MEND)
         else:
-            Tables().read(self.data / ENCODERS, self.encoded_log.dataset().catalog.table_keys)
+            LookupTables().read(self.data / ENCODERS, self.encoded_log.dataset().catalog.table_keys)
 
     @property
-    def clock(self) -> Clock:
+    def time_spent(self) -> TimeSpent:
         try:
-            return Clock.read(self._clock)
+            return TimeSpent.read(self._time_spent)
         except UserError:  # none yet, or damaged: it only shortens a resumed time budget
-            return Clock()
+            return TimeSpent()
 
-    @clock.setter
-    def clock(self, clock: Clock) -> None:
-        clock.write(self._clock)
+    @time_spent.setter
+    def time_spent(self, spent: TimeSpent) -> None:
+        spent.write(self._time_spent)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The system frees the lock however the process ends. A folder that never became a study is removed."""
-        if self.exists:
-            Manifest.read(self.path / MANIFEST)  # or another program's study.yaml would pass
-        elif self.path.exists() and not (self.path.is_dir() and all(map(_is_left_by_us, self.path.iterdir()))):
-            raise UserError(f"{self.path} exists and is not a study. Choose another folder with --study.")
-        made = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        self._refuse_other_contents()
+        new_folders = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
         self.path.mkdir(parents=True, exist_ok=True)
+        lock = self._acquire_lock()
         try:
-            lock = FileLock(self.path / "lock", blocking=False, thread_local=False).acquire().lock
-        except Timeout:
-            raise UserError(
-                f"Another search is running in {self.path}. Wait for it, or pass another --study."
-            ) from None
-        try:
-            for draft in (*self.path.glob(f"{PARTIAL}*"), *self.path.glob(f"*/{PARTIAL}*")):
-                remove(draft)
+            self._remove_drafts()
             yield
         finally:
             lock.release()
             if not self.exists:
-                remove(self.path / "lock")
-                for folder in made:
-                    if not any(folder.iterdir()):
-                        folder.rmdir()
+                remove(self._lock)
+                _remove_if_empty(new_folders)
 
     def weights(self, number: int) -> Path:
         return self.path / "weights" / f"{number}.safetensors"
@@ -151,25 +149,30 @@ class StudyFolder:
 
     def read_checkpoint(self, number: int) -> bytes | None:
         """Without a whole one, the trial starts again."""
-        return self.checkpoint(number).read_bytes() if _holds_tensors(self.checkpoint(number)) else None
+        file = self.checkpoint(number)
+        return file.read_bytes() if _holds_tensors(file) else None
 
     def read_weights(self, number: int) -> bytes:
-        file = self._verified(self.weights(number))
+        file = self.weights(number)
+        self._verify(number, file)
         if not _holds_tensors(file):
             raise Damaged(file, "it is cut short or overwritten", MEND)
         return file.read_bytes()
 
     def valid_logits(self, number: int) -> torch.Tensor:
-        return torch.tensor(load_array(self._verified(self.weights(number).with_suffix(".npy"))))
+        file = self._logits(number)
+        self._verify(number, file)
+        return torch.tensor(load_array(file))
 
     def keep(self, number: int, weights: bytes | None, valid_logits: np.ndarray) -> None:
-        np.save(packed := io.BytesIO(), valid_logits)
-        contents = {self.weights(number).with_suffix(".npy"): packed.getvalue()}
+        packed_logits = io.BytesIO()
+        np.save(packed_logits, valid_logits)
+        contents = {self._logits(number): packed_logits.getvalue()}
         if weights is not None:
             contents[self.weights(number)] = weights
         for file, content in contents.items():
             write_whole(file, content)
-        checksums.write(self.weights(number).with_suffix(".sha256"), contents)
+        checksums.write(self._checksums(number), contents)
 
     def drop_weights_except(self, numbers: Collection[int]) -> None:
         """Where designs can be refitted, any trial may join the winner, so all keep their logits."""
@@ -178,12 +181,38 @@ class StudyFolder:
             if file.stem.isdigit() and int(file.stem) not in numbers:
                 file.unlink()
 
-    def _verified(self, file: Path) -> Path:
+    def _logits(self, number: int) -> Path:
+        return self.weights(number).with_suffix(".npy")
+
+    def _checksums(self, number: int) -> Path:
+        return self.weights(number).with_suffix(".sha256")
+
+    def _verify(self, number: int, file: Path) -> None:
         if not file.is_file():
             raise Damaged(file, "it is missing", MEND)
-        if (listing := file.with_suffix(".sha256")).exists():  # version 1 wrote none
-            checksums.verify(listing, MEND, [file])
-        return file
+        if self._checksums(number).exists():  # version 1 wrote none
+            checksums.verify(self._checksums(number), MEND, [file])
+
+    def _refuse_other_contents(self) -> None:
+        if self.exists:
+            self.refuse_foreign_manifest()
+        elif self.path.exists() and not _holds_only_leftovers(self.path):
+            raise UserError(f"{self.path} exists and is not a study. Choose another folder with --study.")
+
+    def _acquire_lock(self) -> BaseFileLock:
+        lock = FileLock(self._lock, blocking=False, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            message = f"Another search is running in {self.path}. Wait for it, or pass another --study."
+            raise UserError(message) from None
+        return lock
+
+    def _remove_drafts(self) -> None:
+        """A killed search leaves the files that it was writing."""
+        for pattern in (f"{PARTIAL}*", f"*/{PARTIAL}*"):
+            for draft in list(self.path.glob(pattern)):
+                remove(draft)
 
 
 def _holds_tensors(file: Path) -> bool:
@@ -194,10 +223,33 @@ def _holds_tensors(file: Path) -> bool:
         return False
 
 
-def _is_left_by_us(entry: Path) -> bool:
-    """By a search that was killed before it wrote the manifest."""
-    return entry.name.startswith(PARTIAL) or (entry.name == "lock" and entry.is_file() and not entry.stat().st_size)
+def _holds_only_leftovers(path: Path) -> bool:
+    """Of a search that was killed before it wrote the manifest."""
+
+    def is_leftover(entry: Path) -> bool:
+        is_our_lock = entry.name == LOCK and entry.is_file() and entry.stat().st_size == 0
+        return is_our_lock or entry.name.startswith(PARTIAL)
+
+    return path.is_dir() and all(is_leftover(entry) for entry in path.iterdir())
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in folders:
+        if not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def _places_of(given: Path) -> list[Path]:
+    """It may be a study's folder, a file in that folder, or a study's name."""
+    return [given.parent if given.is_file() else given, DEFAULT_ROOT / given]
+
+
+def _latest_first() -> list[Path]:
+    folders = [database.parent for database in DEFAULT_ROOT.glob("*/study.db")]
+    return sorted(folders, key=_last_change, reverse=True)
 
 
 def _last_change(folder: Path) -> float:
-    return max(file.stat().st_mtime for file in folder.glob("*.[jy]*"))
+    """By the JSON and YAML files, which only a search or an ablation writes."""
+    files = [*folder.glob("*.json"), *folder.glob("*.yaml")]
+    return max((file.stat().st_mtime for file in files), default=0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from optuna.trial import FrozenTrial
 
-from autoctr.metrics import N_ERRORS, PairableAuc
+from autoctr.metrics import N_ERRORS, PairableAuc, paired_error
 from autoctr.serving.frozen import FrozenConfig
 from autoctr.study import trials
 from autoctr.study.results import Results
@@ -19,7 +19,7 @@ class Lead:
 
     @classmethod
     def of(cls, winner: PairableAuc, other: PairableAuc) -> "Lead":
-        return cls(winner.auc - other.auc, N_ERRORS * winner.paired_error(other))
+        return cls(winner.auc - other.auc, N_ERRORS * paired_error([(winner, other)]))
 
     @property
     def is_known(self) -> bool:
@@ -43,10 +43,8 @@ def measure(results: Results, config: FrozenConfig) -> Leads:
     winner = compared_evaluator(dataset).pairable_auc(results.blended_valid_logits(config))
 
     plain_dnn = next((trial for trial in results.standing.ranked if not trials.parts(trial)), None)
-    over_plain_dnn = None
-    if plain_dnn:
-        influence = trials.record(plain_dnn).get("influence")
-        over_plain_dnn = Lead.of(winner, PairableAuc(auc=plain_dnn.values[0], influence=influence))
+    over_plain_dnn = Lead.of(winner, trials.pairable_auc(plain_dnn)) if plain_dnn else None
 
-    baseline = results.baseline
-    return Leads(plain_dnn, over_plain_dnn, Lead.of(winner, baseline.compared) if baseline else None)
+    linear = results.linear_scores
+    over_regression = Lead.of(winner, linear.compared) if linear else None
+    return Leads(plain_dnn, over_plain_dnn, over_regression)

@@ -13,15 +13,16 @@ from autoctr.data.dataset import ENCODERS
 from autoctr.data.encode import updating
 from autoctr.data.encode.history_keys import as_features
 from autoctr.data.encode.regression import Regression
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.metrics import N_ERRORS, Evaluator
 from autoctr.training.calibration import calibrated
 from autoctr.training.encoded_log import EncodedLog
 
 PERIODS = (HOUR, DAY)
+MIN_PERIODS = 2  # in the validation rows, or no refresh would fall among them
 CHANNELS = ("rate", "count0")  # the click rate of all time, and the latest count. More would overfit.
 CAUTION = 0.1  # makes the regression's L2 term a hundred times as strong, as one user's rows are not independent
-MAX_ROWS = 100_000
+MAX_ROWS = 100_000  # enough to see MIN_GAIN
 MIN_GAIN = 0.002  # in AUC. Less is hardly worth a cron job.
 
 
@@ -49,14 +50,15 @@ def estimate(encoded_log: EncodedLog, valid_logits: Tensor) -> RefreshGains:
     clock = catalog.clock
     if clock is None or clock.refresh or not clock.time_format or not catalog.statistics:
         return RefreshGains()
-    tables = Tables()
+    tables = LookupTables()
     tables.read(encoded_log.folder / ENCODERS, catalog.table_keys)
     rows = encoded_log.later_rows("valid")
     times = clock.times(rows.columns)
     n_rows = min(len(rows), MAX_ROWS)
     evaluator = Evaluator.of(rows.judging, range(n_rows))
     is_early = times[:n_rows] < np.median(times[:n_rows])
-    if not all(_has_both_classes(evaluator, half) for half in (is_early, ~is_early)):
+    halves = (is_early, ~is_early)
+    if not all(_has_both_classes(evaluator, half) for half in halves):
         return RefreshGains()
 
     logits = calibrated(evaluator, valid_logits[:n_rows])
@@ -69,8 +71,9 @@ def estimate(encoded_log: EncodedLog, valid_logits: Tensor) -> RefreshGains:
     stale = features(None)
     gains = {}
     for period in PERIODS:
-        if np.ptp(times) >= 2 * period:
-            fresh = _out_of_half(logits, CAUTION * (features(period) - stale), evaluator, (is_early, ~is_early))
+        if np.ptp(times) >= MIN_PERIODS * period:
+            changes = features(period) - stale
+            fresh = _out_of_half(logits, CAUTION * changes, evaluator, halves)
             effect = evaluator.auc(fresh) - evaluator.auc(logits)
             margin = N_ERRORS * evaluator.paired_auc_error(fresh, logits)
             gains[durations.describe(period)] = Gain(effect=effect, interval=(effect - margin, effect + margin))
@@ -84,10 +87,9 @@ def _has_both_classes(evaluator: Evaluator, half: np.ndarray) -> bool:
 def _out_of_half(logits: Tensor, features: np.ndarray, evaluator: Evaluator, halves: Iterable[np.ndarray]) -> Tensor:
     """Each half's logits, corrected by a regression on the other."""
     corrected = logits.float().numpy().copy()
+    weights = (evaluator.weights / evaluator.weights.mean()).float().numpy()
     for half in halves:
-        fit = Regression(
-            evaluator.labels.numpy(), (evaluator.weights / evaluator.weights.mean()).float().numpy() * ~half
-        )
+        fit = Regression(evaluator.labels.numpy(), np.where(half, 0, weights))
         fit.start_at(logits.float().numpy())
         fit.add(features)
         corrected[half] = fit.logits[half]

@@ -1,6 +1,5 @@
 """From a study's trials to frozen configs and model folders."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -9,28 +8,22 @@ from pathlib import Path
 import torch
 from optuna.trial import FrozenTrial, TrialState
 
-from autoctr import devices
 from autoctr.data.read.table import OnProgress
 from autoctr.errors import Damaged, UserError
-from autoctr.files import remove
 from autoctr.metrics import Calibration, Evaluator
 from autoctr.serving.contents import check_output
 from autoctr.serving.frozen import FrozenConfig, Member
 from autoctr.serving.scorer import Scorer
-from autoctr.study import baseline, refresh, trials, winner
-from autoctr.study.baseline import Baseline
+from autoctr.study import linear_scores, refresh, trials, winner
 from autoctr.study.folder import StudyFolder
-from autoctr.study.standing import Standing
+from autoctr.study.linear_scores import LinearScores
+from autoctr.study.restoring import train_again
+from autoctr.study.standing import Standing, numbers
 from autoctr.training.encoded_log import EncodedLog
-from autoctr.training.feed import DeviceData
-from autoctr.training.retrain import refit_member, train_member
-from autoctr.training.trainer import Trained
-from autoctr.training.validation import compared_rows
+from autoctr.training.validation import compared_evaluator
 
-CHECKED_ROWS = 20_000
+CHECKED_ROWS = 20_000  # any of them would show wrong weights, and these take a moment
 LOGIT_TOLERANCE = 0.01  # for another processor's order of sums
-
-logger = logging.getLogger(__name__)
 
 
 class Results:
@@ -49,7 +42,7 @@ class Results:
             except (Damaged, FileNotFoundError):
                 # A running search drops a trial's files once a better one has taken its place. Else they are lost.
                 self.trials = trials.read(folder)
-                if _numbers(Standing(self.trials).finalists) == _numbers(self.finalists):
+                if numbers(Standing(self.trials).finalists) == numbers(self.finalists):
                     raise
 
     @cached_property
@@ -65,7 +58,7 @@ class Results:
     @property
     def winner(self) -> FrozenTrial:
         """The trial with the largest share in the winner."""
-        return self.trials[self.lineup.networks[0].trial or 0] if self.lineup else self.best_single
+        return self.trials[self.lineup.networks[0].trial_number] if self.lineup else self.best_single
 
     def frozen(self, members: Sequence[Member]) -> FrozenConfig:
         return self.encoded_log.freeze(members, [self._valid_logits_of(member) for member in members])
@@ -75,7 +68,7 @@ class Results:
         return torch.stack([member.share * self._valid_logits_of(member) for member in config.networks]).sum(0)
 
     def _valid_logits_of(self, member: Member) -> torch.Tensor:
-        number = member.trial or 0
+        number = member.trial_number
         return self.valid_logits[number] if number in self.valid_logits else self.folder.valid_logits(number)
 
     def best(self) -> FrozenConfig:
@@ -100,13 +93,13 @@ class Results:
             return {}
 
     @property
-    def baseline(self) -> Baseline | None:
-        return baseline.read(self.folder)
+    def linear_scores(self) -> LinearScores | None:
+        return linear_scores.read(self.folder)
 
     def weights(self, config: FrozenConfig) -> list[bytes]:
         if config.is_refit:
             return [self.folder.final.read_weights(member) for member in config.networks]
-        return [self.folder.read_weights(member.trial or 0) for member in config.networks]
+        return [self.folder.read_weights(member.trial_number) for member in config.networks]
 
     def export(
         self, output: Path, number: int | None, ensemble: bool, with_onnx: bool, on_progress: OnProgress
@@ -114,30 +107,36 @@ class Results:
         """The winner and the ensemble get test scores. Other trials don't, so that they can't be shopped among."""
         check_output(output)
         self.folder.verify_data()
-        encoded_log = self.encoded_log
         if ensemble and number is not None:
             raise UserError("Pass --trial or --ensemble, not both.")
-        if number is not None and number not in self.valid_logits:
-            config, weights = self._trained_again(number, on_progress)
+        if number is not None:
+            config, weights = self._one_trial(number, on_progress)
         else:
-            if number is not None:
-                config = self.frozen([trials.member(self.trials[number])])
-            else:
-                config = self.frozen(self._ensemble()) if ensemble else self.best()
-            weights = self.weights(config)
-            if not config.is_refit:
-                self._check_scores(config, weights)
-        return encoded_log.export(config, weights, output, with_onnx, number is None, on_progress)
+            config = self.frozen(self._ensemble()) if ensemble else self.best()
+            weights = self._checked_weights(config)
+        with_test_scores = number is None
+        return self.encoded_log.export(config, weights, output, with_onnx, with_test_scores, on_progress)
 
     def _ensemble(self) -> list[Member]:
         shares = winner.blend(*self._validation(self.finalists)).tolist()
         return [trials.member(trial).replace(share=share) for trial, share in zip(self.finalists, shares) if share]
 
-    def _trained_again(self, number: int, on_progress: OnProgress) -> tuple[FrozenConfig, list[bytes]]:
+    def _one_trial(self, number: int, on_progress: OnProgress) -> tuple[FrozenConfig, list[bytes]]:
+        """Only a finalist's weights are kept, so any other trial is trained again."""
         if not 0 <= number < len(self.trials) or self.trials[number].state != TrialState.COMPLETE:
             raise UserError(f"The study has no completed trial {number}. Choose one that was not pruned.")
-        trained = _train_again(self.folder, self.trials[number], on_progress)
-        return self.encoded_log.freeze([trials.member(self.trials[number])], [trained.logits]), [trained.weights]
+        trial = self.trials[number]
+        if number in numbers(self.finalists):
+            config = self.frozen([trials.member(trial)])
+            return config, self._checked_weights(config)
+        trained = train_again(self.folder, trial, on_progress)
+        return self.encoded_log.freeze([trials.member(trial)], [trained.logits]), [trained.weights]
+
+    def _checked_weights(self, config: FrozenConfig) -> list[bytes]:
+        weights = self.weights(config)
+        if not config.is_refit:
+            self._check_scores(config, weights)
+        return weights
 
     def _check_scores(self, config: FrozenConfig, weights: Sequence[bytes]) -> None:
         """The weights and the data must give the logits on which the trials were chosen."""
@@ -151,10 +150,9 @@ class Results:
     def _validation(self, finalists: Sequence[FrozenTrial]) -> tuple[torch.Tensor, Evaluator]:
         if not finalists:
             raise UserError(f"The study in {self.folder.path} has no completed trial yet. Let the search run longer.")
-        dataset = self.encoded_log.dataset()
-        rows = compared_rows(dataset)
-        logits = torch.stack([self.valid_logits[trial.number][: len(rows)] for trial in finalists])
-        return logits, Evaluator.of(dataset.arrays, rows)
+        evaluator = compared_evaluator(self.encoded_log.dataset())
+        logits = torch.stack([self.valid_logits[trial.number][: evaluator.n_rows] for trial in finalists])
+        return logits, evaluator
 
 
 def keep_best_current(folder: StudyFolder, known: Sequence[FrozenTrial]) -> None:
@@ -163,40 +161,5 @@ def keep_best_current(folder: StudyFolder, known: Sequence[FrozenTrial]) -> None
     if results.finalists:
         results.best().write(folder.best)
     lineups = [lineup for lineup in (results.lineup, folder.final.planned) if lineup]
-    in_winner = [member.trial or 0 for lineup in lineups for member in lineup.networks]
-    folder.drop_weights_except({*_numbers(results.finalists), *in_winner})
-
-
-def restore_lost_weights(folder: StudyFolder, on_progress: OnProgress) -> None:
-    """Train again each network whose files are missing or damaged. For the process that holds the folder's lock."""
-    known = trials.read(folder)
-    try:
-        lineup = folder.final.finished
-    except Damaged as damage:
-        logger.warning("%s is damaged (%s), so the winner is chosen again.", damage.path, damage.cause)
-        remove(damage.path)
-        lineup = None
-    members = lineup.networks if lineup else ()
-    with_weights = {*_numbers(Standing(known).finalists), *(m.trial or 0 for m in members if not m.refit)}
-    for number in sorted(with_weights | {member.trial or 0 for member in members}):
-        try:
-            folder.valid_logits(number)
-            if number in with_weights:
-                folder.read_weights(number)
-        except Damaged as damage:
-            logger.warning("%s is damaged (%s), so its trial is trained again.", damage.path, damage.cause)
-            trained = _train_again(folder, known[number], on_progress)
-            folder.keep(number, trained.weights, trained.logits.numpy())
-    for member in members:
-        if member.refit and not folder.final.has_weights(member):
-            logger.warning("%s is damaged, so it is trained again.", folder.final.weights(member))
-            folder.final.keep_weights(member, refit_member(member, folder.encoded_log, on_progress))
-
-
-def _train_again(folder: StudyFolder, trial: FrozenTrial, on_progress: OnProgress) -> Trained:
-    data = DeviceData(folder.encoded_log.dataset().without_test(), devices.best())
-    return train_member(trials.member(trial), data, True, on_progress)
-
-
-def _numbers(finalists: Sequence[FrozenTrial]) -> list[int]:
-    return [trial.number for trial in finalists]
+    in_winner = [member.trial_number for lineup in lineups for member in lineup.networks]
+    folder.drop_weights_except({*numbers(results.finalists), *in_winner})

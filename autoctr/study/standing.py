@@ -1,15 +1,15 @@
 """Which trials may become the winner, and how they rank."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from optuna.trial import FrozenTrial, TrialState
 
 from autoctr.study import evidence, trials
 
-N_FINALISTS = 16
-MIN_FINALISTS = 3
+N_FINALISTS = 16  # twice as many as a winner may blend
+MIN_FINALISTS = 3  # however large they are
 MAX_FINALIST_PARAMETERS = 1_000_000_000  # 4 GB of weights
 
 
@@ -27,14 +27,14 @@ class Standing:
     def ranked(self) -> list[FrozenTrial]:
         """The completed trials, best first."""
         completed = (trial for trial in self.trials if trial.state == TrialState.COMPLETE)
-        return sorted(completed, key=lambda trial: (-trial.values[0], trial.number))
+        return sorted(completed, key=lambda trial: (-trials.auc(trial), trial.number))
 
     @cached_property
     def finalists(self) -> list[FrozenTrial]:
         """The trials whose weights are kept, best first. A trial that drops out never comes back."""
         n_parameters = 0
         for rank, trial in enumerate(self.ranked):
-            n_parameters += trial.user_attrs["parameters"]
+            n_parameters += trials.n_parameters(trial)
             if rank == N_FINALISTS or (rank >= MIN_FINALISTS and n_parameters > MAX_FINALIST_PARAMETERS):
                 return self.ranked[:rank]
         return self.ranked
@@ -47,8 +47,16 @@ class Standing:
 
     @cached_property
     def eligible_finalists(self) -> list[FrozenTrial]:
-        numbers = {trial.number for trial in self.eligible}
-        return [trial for trial in self.finalists if trial.number in numbers]
+        eligible = set(numbers(self.eligible))
+        return [trial for trial in self.finalists if trial.number in eligible]
+
+    def continuations(self, trial: FrozenTrial) -> list[FrozenTrial]:
+        """The later trials that were started to finish this one."""
+        return [later for later in self.trials[trial.number + 1 :] if trials.record(later).continues == trial.number]
+
+
+def numbers(some_trials: Iterable[FrozenTrial]) -> list[int]:
+    return [trial.number for trial in some_trials]
 
 
 def family_by_family(ranked: Sequence[FrozenTrial]) -> list[FrozenTrial]:

@@ -16,7 +16,9 @@ from autoctr.errors import Damaged, UserError
 from autoctr.files import replacing
 
 NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afp", "fuse", "lustre", "gpfs", "ceph", "gluster", "beegfs", "afs", "9p")
-PATIENCE = {"connect_args": {"timeout": 60}}
+BUSY_SECONDS = 60  # that a connection waits for another one's write
+CLOSING_SECONDS = 0.1  # a reader that is still there may stay for hours
+CONNECT_SECONDS = 5  # for a team's database to answer
 ERRORS = (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError, sqlite3.Error)
 
 
@@ -42,7 +44,7 @@ def create(database: Path, name: str) -> None:
 
 
 def for_reading(database: Path) -> RDBStorage:
-    return _open(RDBStorage, database, "ro")
+    return for_reading_as(RDBStorage, database)
 
 
 def for_reading_as[Storage: RDBStorage](kind: type[Storage], database: Path) -> Storage:
@@ -60,16 +62,19 @@ def close(storage: RDBStorage, database: Path) -> None:
     storage.remove_session()
     storage.engine.dispose()
     with suppress(sqlite3.OperationalError):
-        _set_journal(database, "DELETE", timeout=0.1)
+        _set_journal(database, "DELETE", timeout=CLOSING_SECONDS)
 
 
 def shared(url: str) -> RDBStorage:
     try:
         return RDBStorage(url, engine_kwargs={"pool_pre_ping": True, "connect_args": _timeout(url)})
-    except (ImportError, ValueError, sqlalchemy.exc.SQLAlchemyError) as error:
-        mend = " Install its driver: pip install 'psycopg[binary]'" if isinstance(error, ImportError) else ""
-        reason = "" if mend or not hasattr(error, "orig") else f" {str(error.orig).splitlines()[0]}"
-        raise UserError(f"Cannot open the --storage database {without_password(url)}.{reason}{mend}") from None
+    except ImportError:
+        details = " Install its driver: pip install 'psycopg[binary]'"
+    except sqlalchemy.exc.StatementError as error:
+        details = f" {str(error.orig).splitlines()[0]}"
+    except (ValueError, sqlalchemy.exc.SQLAlchemyError):  # their messages may hold the password
+        details = ""
+    raise UserError(f"Cannot open the --storage database {without_password(url)}.{details}")
 
 
 def without_password(url: str) -> str:
@@ -83,15 +88,19 @@ def without_password(url: str) -> str:
 
 def is_on_network(path: Path) -> bool:
     mounts = [mount for mount in psutil.disk_partitions(all=True) if path.resolve().is_relative_to(mount.mountpoint)]
-    return bool(mounts) and max(mounts[::-1], key=lambda m: len(m.mountpoint)).fstype.startswith(NETWORK_FILE_SYSTEMS)
+    if not mounts:
+        return False
+    innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint))  # of two on one path, the later counts
+    return innermost.fstype.startswith(NETWORK_FILE_SYSTEMS)
 
 
 def _open[Storage: RDBStorage](kind: type[Storage], database: Path, mode: str) -> Storage:
-    return kind(_url(database, mode), PATIENCE.copy(), skip_compatibility_check=True, skip_table_creation=True)
+    options = {"connect_args": {"timeout": BUSY_SECONDS}}
+    return kind(_url(database, mode), options, skip_compatibility_check=True, skip_table_creation=True)
 
 
 def _timeout(url: str) -> dict[str, int]:
-    return {"connect_timeout": 5} if url.startswith("postgresql") else {}
+    return {"connect_timeout": CONNECT_SECONDS} if url.startswith("postgresql") else {}
 
 
 def _url(database: Path, mode: str) -> str:
@@ -99,6 +108,6 @@ def _url(database: Path, mode: str) -> str:
     return f"sqlite:///file:{quote(quote(str(database.resolve())))}?mode={mode}&uri=true"
 
 
-def _set_journal(database: Path, mode: str, timeout: float = 60) -> None:
+def _set_journal(database: Path, mode: str, timeout: float = BUSY_SECONDS) -> None:
     with closing(sqlite3.connect(database, timeout=timeout)) as connection:
         connection.execute(f"PRAGMA journal_mode={mode}")

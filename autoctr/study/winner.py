@@ -47,7 +47,7 @@ def choose(logits: Tensor, evaluator: Evaluator) -> int:
     one that agrees most with the blend of them all, which is a far less noisy target than the labels.
     """
     best_auc = evaluator.auc(logits[0])
-    best_influence = evaluator.influence(logits[0])
+    best_influence = evaluator.influence(logits[0])  # once, which saves `paired_auc_error` a sort for each finalist
 
     def ties_with_best(own: Tensor) -> bool:
         paired_error = float((evaluator.influence(own) - best_influence).norm())

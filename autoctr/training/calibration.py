@@ -11,10 +11,8 @@ UNCHANGED = np.array([1.0, 0.0])  # the slope and the intercept
 PULL = np.array([1.0, 1e-3])  # towards those, in rows. It keeps the fit finite where the logits separate the classes.
 MIN_SLOPE = 0.01  # above 0, so that the ranking is kept
 MAX_SHIFT = 20.0  # logits
-TO_THE_LAST_DIGIT = {
-    "ftol": 0,
-    "gtol": 1e-10,
-}  # a study's calibration is fitted again, and compared with the stored one
+# A study's calibration is fitted again, and compared with the stored one.
+TO_THE_LAST_DIGIT = {"ftol": 0, "gtol": 1e-10}
 
 
 def calibrate(evaluator: Evaluator, logits: Tensor) -> Calibration:

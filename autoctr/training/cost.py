@@ -1,19 +1,23 @@
 """What a design will cost, found without training it. It works for any operation, as it watches one forward pass."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 from autoctr.data.encode.catalog import Catalog
-from autoctr.data.encode.fields import make_fields
+from autoctr.data.encode.fields import count_rows, make_fields
 from autoctr.model.network import Network
 from autoctr.serving.design import Design
+from autoctr.serving.scorer import with_token_table
 from autoctr.training.optimiser import SWEPT_ROWS_PER_LOOKUP, sweeps_table
 
 # Seconds of one CPU core in a training step. Only their ratios matter.
-PER_MULTIPLICATION, PER_NUMBER, PER_CALL, PER_WEIGHT = 7e-11, 1.2e-9, 1.5e-5, 2e-9
+PER_MULTIPLICATION = 7e-11  # in a matmul
+PER_NUMBER = 1.2e-9  # that an operator makes
+PER_CALL = 1.5e-5  # of an operator
+PER_WEIGHT = 2e-9  # that the optimiser updates
 BYTES_PER_PARAMETER = 24  # in training: the weight, its gradient, two moments, its average and the best average
 TRAINING_BYTES_PER_NUMBER = 8  # it and its gradient
 SCORING_BYTES_PER_NUMBER = 4
@@ -44,9 +48,9 @@ class Probe:
     """The design's network with a token table."""
 
     def __init__(self, design: Design, catalog: Catalog) -> None:
-        self._design, self._fields = design, make_fields(catalog, design.encoding)
-        with torch.random.fork_rng([]):
-            self._network = Network(design.architecture, [replace(field, n_ids=1) for field in self._fields]).eval()
+        self._design = design
+        self._fields = make_fields(catalog, design.encoding)
+        self._network = with_token_table(design.architecture, self._fields).eval()
 
     def cost(self, n_rows: int) -> Cost:
         with torch.no_grad(), _Meter() as one:
@@ -59,7 +63,7 @@ class Probe:
         batch_size = self._design.recipe.rows_per_batch(n_rows)
         token_table = self._network.embedding.table
         d_table = token_table.shape[1]
-        n_table_rows = 1 + sum(field.n_rows for field in self._fields)
+        n_table_rows = count_rows(self._fields)
         n_dense = sum(parameter.numel() for parameter in self._network.parameters()) - token_table.numel()
         n_lookups = batch_size * sum(field.width for field in self._fields)
         n_swept_rows = n_table_rows if sweeps_table(n_table_rows, n_lookups) else SWEPT_ROWS_PER_LOOKUP * n_lookups

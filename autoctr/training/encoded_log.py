@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from autoctr import devices, memory
@@ -13,7 +14,7 @@ from autoctr.data.columns.schema import Schema
 from autoctr.data.dataset import ENCODERS, JUDGING_ARRAYS, REFIT, Dataset, Provenance, Role, saved_columns
 from autoctr.data.encode import updating
 from autoctr.data.encode.fields import make_fields
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.data.labelled import LabelledRows
 from autoctr.data.read.table import OnProgress
 from autoctr.metrics import Evaluator
@@ -47,15 +48,15 @@ class EncodedLog:
 
     def dataset(self, refit: bool = False) -> Dataset:
         if refit not in self._opened:
-            self._opened[refit] = (Dataset.open_refit if refit else Dataset.open)(self.folder, self.provenance)
+            open_dataset = Dataset.open_refit if refit else Dataset.open
+            self._opened[refit] = open_dataset(self.folder, self.provenance)
         return self._opened[refit]
 
     def later_rows(self, role: Role) -> LabelledRows:
         dataset = self.dataset()
         rows = dataset.rows(role)
-        judging = {
-            name: np.array(a[rows.start : rows.stop]) for name, a in dataset.arrays.items() if name in JUDGING_ARRAYS
-        }
+        names = [name for name in JUDGING_ARRAYS if name in dataset.arrays]
+        judging = {name: np.array(dataset.arrays[name][rows.start : rows.stop]) for name in names}
         return LabelledRows(saved_columns(self.folder, role, self.reading), judging)
 
     def freeze(self, members: Sequence[Member], valid_logits: Sequence[Tensor]) -> FrozenConfig:
@@ -63,7 +64,9 @@ class EncodedLog:
         dataset = self.dataset()
         evaluator = Evaluator.of(dataset.arrays, dataset.rows("valid"))
         members = [member.replace(share=rounded(member.share)) for member in members]
-        blend = sum((m.share * logits.double() for m, logits in zip(members, valid_logits)), 0 * valid_logits[0])
+        blend = torch.zeros(len(valid_logits[0]), dtype=torch.float64)
+        for member, logits in zip(members, valid_logits):
+            blend += member.share * logits.double()
         calibration = calibrate(evaluator, blend).rounded()
         return FrozenConfig(
             networks=tuple(members),
@@ -112,8 +115,9 @@ class EncodedLog:
         dataset = self.dataset(config.is_refit)
         fields = [own for member in config.networks for own in make_fields(dataset.catalog, member.encoding)]
         catalog = dataset.catalog.narrowed_to(layout(fields))
-        tables = Tables()
-        tables.read(self.folder / REFIT / ENCODERS if config.is_refit else self.folder / ENCODERS, catalog.table_keys)
+        tables = LookupTables()
+        folder = self.folder / REFIT if config.is_refit else self.folder
+        tables.read(folder / ENCODERS, catalog.table_keys)
         return Contents(config, catalog.replace(held_out=dataset.held_out_gaps()), tables, list(weights))
 
     def _tested(self, model: Contents, config: FrozenConfig) -> FrozenConfig:
@@ -124,6 +128,7 @@ class EncodedLog:
             rows = range(len(later))
         else:
             dataset = self.dataset(config.is_refit)
-            arrays, rows = dataset.arrays, dataset.rows("test")
+            arrays = dataset.arrays
+            rows = dataset.rows("test")
         logits = model.new_scorer().to(devices.best()).logits(arrays, rows)
         return config.replace(scores=config.scores | {"test": Evaluator.of(arrays, rows).scores(logits)})

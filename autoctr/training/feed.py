@@ -47,14 +47,13 @@ class DeviceData:
         return sum(tensor.nbytes for tensor in self._resident.values())
 
     def codes(self, columns: dict[str, int], rows: range) -> Tensor:
-        part = slice(rows.start, rows.stop)
+        picked = slice(rows.start, rows.stop)
         if self._resident:
-            return torch.cat([self._resident[name][part].view(len(rows), -1).T.int() for name in columns]).T
-        return self._to_device(stack(self.dataset.arrays, columns, part).T).T
+            return torch.cat([self._resident[name][picked].view(len(rows), -1).T.int() for name in columns]).T
+        return self._to_device(stack(self.dataset.arrays, columns, picked).T).T
 
-    def outcome(self, name: str, rows: range) -> Tensor | None:
-        array = self.dataset.arrays.get(name)
-        return None if array is None else self._to_device(torch.tensor(array[rows.start : rows.stop]))
+    def outcome(self, name: str, rows: range) -> Tensor:
+        return self._to_device(torch.tensor(self.dataset.arrays[name][rows.start : rows.stop]))
 
     def _to_device(self, tensor: Tensor) -> Tensor:
         return tensor.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else tensor
@@ -68,13 +67,18 @@ class Feed:
         self.fields = fields
         self._columns = layout(fields)
         self._inputs = Inputs(self._columns, fields).to(data.device)
-        self.block_rows = max(CELLS_PER_BLOCK // sum(self._columns.values()), 1)
+        self._block_rows = max(CELLS_PER_BLOCK // sum(self._columns.values()), 1)
+
+    def blocks(self, rows: range) -> list[range]:
+        """Each is small enough to `read` at once."""
+        return [rows[start : start + self._block_rows] for start in range(0, len(rows), self._block_rows)]
 
     def read(self, rows: range) -> Batch:
         ids, numbers = self._inputs(self.data.codes(self._columns, rows))
-        labels, weights = (self.data.outcome(name, rows) for name in ("label", "weight"))
-        assert labels is not None
-        return Batch(ids, numbers, labels.float(), torch.ones_like(labels).float() if weights is None else weights)
+        labels = self.data.outcome("label", rows).float()
+        has_weights = "weight" in self.data.dataset.arrays
+        weights = self.data.outcome("weight", rows) if has_weights else torch.ones_like(labels)
+        return Batch(ids, numbers, labels, weights)
 
     def batches(self, size: int, value_dropout: float, seed: int, start: int = 0) -> Iterator[Batch]:
         """Full batches without end. Batch number `start` is the same however it was reached.
@@ -82,7 +86,7 @@ class Feed:
         The rows are stored shuffled, so it is enough to shuffle the blocks and the rows within each.
         """
         train = self.data.dataset.rows("train")
-        span = max(self.block_rows // size, 1) * size
+        span = max(self._block_rows // size, 1) * size
         blocks = [train[first : first + span] for first in range(0, len(train) - size + 1, span)]
         read = lru_cache(maxsize=1)(self.read)  # a data set of one block is read only once
         chances = self._dropout_chances(value_dropout).to(self.data.device) if value_dropout else None
@@ -93,7 +97,7 @@ class Feed:
                 n_batches = len(blocks[index]) // size
                 if n_skipped < n_batches:
                     rows = self._shuffled(read(blocks[index]), n_batches * size, chances, int(block_seed))
-                    yield from map(Batch, *(part.split(size)[n_skipped:] for part in rows))
+                    yield from map(Batch, *(tensor.split(size)[n_skipped:] for tensor in rows))
                 n_skipped = max(n_skipped - n_batches, 0)
 
     def _shuffled(self, block: Batch, n_rows: int, dropout_chances: Tensor | None, seed: int) -> Batch:
@@ -101,7 +105,7 @@ class Feed:
         device = self.data.device
         generator = torch.Generator(device).manual_seed(seed)
         order = torch.randperm(len(block.ids), generator=generator, device=device)[:n_rows]
-        ids, numbers, labels, weights = (part.index_select(0, order) for part in block)
+        ids, numbers, labels, weights = (tensor.index_select(0, order) for tensor in block)
         if dropout_chances is not None:
             draws = torch.rand(ids.shape, generator=generator, device=device)
             is_dropped = draws < dropout_chances.index_select(0, ids.view(-1)).view_as(ids)

@@ -17,8 +17,8 @@ class FlatParameters:
         self._paddings = [zeros[: -size % ALIGNMENT] for size in sizes]
         self.values = self.join([parameter.detach() for parameter in parameters])
         padded = self.values.split([size + len(padding) for size, padding in zip(sizes, self._paddings)])
-        for parameter, part in zip(parameters, padded):
-            parameter.data = part[: parameter.numel()].view_as(parameter)
+        for parameter, piece in zip(parameters, padded):
+            parameter.data = piece[: parameter.numel()].view_as(parameter)
         self._parameters = parameters
 
     @property
@@ -28,9 +28,9 @@ class FlatParameters:
 
     def join(self, tensors: Sequence[Tensor], out: Tensor | None = None) -> Tensor:
         """One tensor for each parameter, laid out like `values`."""
-        parts = []
+        pieces = []
         for tensor, padding in zip(tensors, self._paddings, strict=True):
-            parts.append(tensor.reshape(-1))
+            pieces.append(tensor.reshape(-1))
             if len(padding):
-                parts.append(padding)
-        return torch.cat(parts, out=out)
+                pieces.append(padding)
+        return torch.cat(pieces, out=out)

@@ -20,13 +20,13 @@ class Graphed:
 
     def __call__(self, batch: Batch) -> None:
         if self._graph is None:
-            self._batch = Batch(*(part.clone() for part in batch))
+            self._batch = Batch(*(tensor.clone() for tensor in batch))
             self._warm_up()
             self._graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(self._graph, stream=_side_stream()):
                 self._step(self._batch)
-        for fixed, part in zip(self._batch, batch):
-            fixed.copy_(part)
+        for fixed, tensor in zip(self._batch, batch):
+            fixed.copy_(tensor)
         self._graph.replay()
 
     def _warm_up(self) -> None:

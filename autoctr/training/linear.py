@@ -8,15 +8,15 @@ from scipy import optimize, sparse, special
 from torch import Tensor
 
 from autoctr.data.dataset import Dataset, Role
-from autoctr.data.encode.fields import Encoding, make_fields
+from autoctr.data.encode.fields import Encoding, count_rows, make_fields
+from autoctr.data.encode.regression import click_rate
 from autoctr.metrics import Evaluator
 from autoctr.training.feed import DeviceData, Feed
 
 ENCODING = Encoding(min_count=1, numeric="binned")
 MAX_CELLS = 10_000_000  # of the training rows, which keeps a fit to a few seconds
 STRENGTHS = (100.0, 10.0, 1.0)  # λ in λ/2·‖w‖² beside the summed loss. Each fit starts from the one before.
-N_ITERATIONS = 25
-MIN_RATE = 1e-6
+N_ITERATIONS = 25  # of L-BFGS, for each fit
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class LinearFitter:
         self._dataset = dataset
         fields = make_fields(dataset.catalog, ENCODING)
         self._feed = Feed(DeviceData(dataset, torch.device("cpu")), fields)
-        self._n_table_rows = 1 + sum(field.n_rows for field in fields)
+        self._n_table_rows = count_rows(fields)
         n_rows = MAX_CELLS // sum(field.width for field in fields)
         train = self._feed.read(dataset.rows("train")[:n_rows])  # they are stored shuffled
         self._labels = train.labels.numpy()
@@ -54,11 +54,12 @@ class LinearFitter:
         fit = None
         for strength in STRENGTHS:
             fits[strength] = fit = self.fit(strength, start=fit)
-        return max(fits.items(), key=lambda item: evaluator.auc(self.logits(item[1], "valid")))
+        best = max(fits, key=lambda strength: evaluator.auc(self.logits(fits[strength], "valid")))
+        return best, fits[best]
 
     def fit(self, strength: float, start: Linear | None = None) -> Linear:
         """By L-BFGS, with each weight scaled by its curvature, as common and rare ids differ a millionfold in that."""
-        rate = np.clip(np.average(self._labels, weights=self._row_weights), MIN_RATE, 1 - MIN_RATE)
+        rate = click_rate(self._labels, self._row_weights)
         curvatures = self._with_bias(self._row_weights) * rate * (1 - rate)
         curvatures[:-1] += strength
         scales = curvatures**-0.5
@@ -79,7 +80,8 @@ class LinearFitter:
 
     def _loss(self, parameters: np.ndarray, strength: float) -> tuple[float, np.ndarray]:
         """And its gradient. The bias is the last parameter."""
-        weights, bias = parameters[:-1], parameters[-1]
+        weights = parameters[:-1]
+        bias = parameters[-1]
         logits = (self._features @ weights.astype(np.float32)).astype(float) + bias
         losses = np.logaddexp(0, logits) - self._labels * logits
         gradient = self._with_bias(self._row_weights * (special.expit(logits) - self._labels))
@@ -91,6 +93,5 @@ class LinearFitter:
         return np.r_[by_row.astype(np.float32) @ self._features, by_row.sum()].astype(float)
 
     def logits(self, fit: Linear, role: Role) -> Tensor:
-        rows, size = self._dataset.rows(role), self._feed.block_rows
-        blocks = (self._feed.read(rows[start : start + size]).ids for start in range(0, len(rows), size))
-        return torch.cat([fit.weights[ids].sum(1) + fit.bias for ids in blocks])
+        blocks = self._feed.blocks(self._dataset.rows(role))
+        return torch.cat([fit.weights[self._feed.read(block).ids].sum(1) + fit.bias for block in blocks])

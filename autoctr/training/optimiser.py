@@ -56,7 +56,9 @@ class TouchedRows:
     """
 
     def __init__(self, weights: Tensor, learning_rate: float, l2: float) -> None:
-        self.weights, self._learning_rate, self._l2 = weights, learning_rate, l2
+        self.weights = weights
+        self._learning_rate = learning_rate
+        self._l2 = l2
         self._square = weights.new_zeros(len(weights))
         self._visited = torch.zeros(len(weights), dtype=torch.int32, device=weights.device)
         self._count = self._visited.new_zeros(())

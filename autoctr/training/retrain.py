@@ -12,20 +12,20 @@ import torch
 from autoctr import devices
 from autoctr.config import read_mapping
 from autoctr.data.columns.schema import Schema
-from autoctr.data.dataset import read_with_provenance
+from autoctr.data.dataset import Provenance, read_with_provenance
 from autoctr.data.log import DataRequest
 from autoctr.data.read.table import OnProgress
-from autoctr.data.writing import Wanted, encode
+from autoctr.data.writing import WantedEncodings, encode
 from autoctr.errors import UserError
 from autoctr.files import scratch_folder
 from autoctr.serving.contents import CONFIG, check_output
 from autoctr.serving.design import Design, presets
-from autoctr.serving.frozen import FrozenConfig, Member, Refit
+from autoctr.serving.frozen import FrozenConfig, Member
 from autoctr.training.encoded_log import EncodedLog
 from autoctr.training.feed import DeviceData
 from autoctr.training.refit_check import falls_short
 from autoctr.training.trainer import Diverged, Trained, Trainer
-from autoctr.training.validation import MAX_COMPARED_ROWS, compared_evaluator
+from autoctr.training.validation import compared_evaluator
 
 logger = logging.getLogger(__name__)
 
@@ -42,41 +42,30 @@ def train(
     """On the data that a config came from, this repeats its training. On other data it stops early afresh."""
     check_output(output)
     members, frozen = _read(config)
-    stored_seed = frozen.data.seed if frozen else 0
-    split_seed = stored_seed if seed is None else seed
-    overrides = request.overrides
-    if frozen and overrides.schema_file is None:
-        overrides = overrides.replace(schema_file=_reading(frozen, request))
-    request = replace(request, overrides=overrides, seed=split_seed)
+    request = _as_for_config(request, frozen, seed)
     log, provenance = read_with_provenance(request, on_progress)
     log.refuse_leaks()
-    if seed is not None and not (frozen and seed == frozen.data.seed):
-        members = [_reseeded(member, seed + index) for index, member in enumerate(members)]
-    repeats = (
-        frozen is not None and frozen.data.has_rows_of(provenance) and frozen.reading.reading() == log.schema.reading()
-    )
+
+    has_other_seed = frozen is None or seed != frozen.data.seed
+    if seed is not None and has_other_seed:
+        members = [_reseeded(member, seed + place) for place, member in enumerate(members)]
+    repeats = frozen is not None and _came_from(frozen, provenance, log.schema)
     if not repeats:
-        n_rows, cores = provenance.rows["train"], torch.get_num_threads()
-        members = [member.replace(n_threads=member.recipe.useful_threads(n_rows, cores)) for member in members]
+        members = [_with_useful_threads(member, provenance.rows["train"]) for member in members]
+    max_params = frozen.max_params if frozen and repeats else None
+    refits = members[0].refit is not None
 
     with scratch_folder() as scratch:
-        encoded_log = EncodedLog(
-            scratch / "data", log.schema, provenance, frozen.max_params if frozen and repeats else None
-        )
-        wanted = Wanted.by([member.encoding for member in members])
-        refits = members[0].refit is not None
-        encode(log, encoded_log.folder, split_seed, wanted, on_progress, with_refit=refits)
-        results = _train_each(members, encoded_log, repeats, on_progress)
-        networks = [
-            _Network(member.replace(n_steps=result.n_steps), result.weights, result.logits)
-            for member, result in zip(members, results)
-        ]
+        encoded_log = EncodedLog(scratch / "data", log.schema, provenance, max_params)
+        wanted = WantedEncodings.by([member.encoding for member in members])
+        encode(log, encoded_log.folder, request.seed, wanted, on_progress, with_refit=refits)
+        networks = _train_each(members, encoded_log, repeats, on_progress)
         if refits:
             networks = _refitted(networks, encoded_log, repeats, on_progress)
-        members, weights, valid_logits = map(list, zip(*networks))
-        return encoded_log.export(
-            encoded_log.freeze(members, valid_logits), weights, output, with_onnx, True, on_progress
-        )
+
+        trained = encoded_log.freeze([own.member for own in networks], [own.valid_logits for own in networks])
+        weights = [own.weights for own in networks]
+        return encoded_log.export(trained, weights, output, with_onnx, with_test_scores=True, on_progress=on_progress)
 
 
 def train_member(member: Member, data: DeviceData, repeats: bool, on_progress: OnProgress) -> Trained:
@@ -106,31 +95,51 @@ def _train(
             raise UserError(f"The {error}.") from None
 
 
+def _as_for_config(request: DataRequest, frozen: FrozenConfig | None, seed: int | None) -> DataRequest:
+    """With the config's seed for the split and its reading of the columns, unless the user gave others."""
+    if seed is None:
+        seed = frozen.data.seed if frozen else 0
+    overrides = request.overrides
+    if frozen and overrides.schema_file is None:
+        overrides = overrides.replace(schema_file=_reading(frozen, request))
+    return replace(request, overrides=overrides, seed=seed)
+
+
+def _came_from(frozen: FrozenConfig, provenance: Provenance, schema: Schema) -> bool:
+    return frozen.data.has_rows_of(provenance) and frozen.reading.reading() == schema.reading()
+
+
+def _with_useful_threads(member: Member, n_rows: int) -> Member:
+    return member.replace(n_threads=member.recipe.useful_threads(n_rows, torch.get_num_threads()))
+
+
 def _train_each(
     members: Sequence[Member], encoded_log: EncodedLog, repeats: bool, on_progress: OnProgress
-) -> list[Trained]:
+) -> list[_Network]:
     """On the training rows alone. Members that differ only in their refits are trained once."""
     data = DeviceData(encoded_log.dataset().without_test(), devices.best())
-    keys = [member.replace(refit=None, share=1).model_dump_json() for member in members]
-    trained = {
-        key: train_member(member, data, repeats, on_progress) for key, member in dict(zip(keys, members)).items()
-    }
-    return [trained[key] for key in keys]
+    done: dict[str, Trained] = {}
+    networks = []
+    for member in members:
+        key = member.replace(refit=None, share=1).model_dump_json()
+        if key not in done:
+            done[key] = train_member(member, data, repeats, on_progress)
+        trained = done[key]
+        networks.append(_Network(member.replace(n_steps=trained.n_steps), trained.weights, trained.logits))
+    return networks
 
 
 def _refitted(
     networks: list[_Network], encoded_log: EncodedLog, repeats: bool, on_progress: OnProgress
 ) -> list[_Network]:
     """Those whose refits hold up or, if none does, all of them as they were."""
-    dataset = encoded_log.dataset()
-    evaluator = compared_evaluator(dataset)
+    evaluator = compared_evaluator(encoded_log.dataset())
     kept = []
     for member, _, valid_logits in networks:
         member = member if repeats else _with_refit_steps(member, encoded_log.provenance.rows)
         weights = refit_member(member, encoded_log, on_progress)
-        if falls_short(
-            member, weights, encoded_log.dataset(refit=True), evaluator.auc(valid_logits[:MAX_COMPARED_ROWS])
-        ):
+        auc_before = evaluator.auc(valid_logits[: evaluator.n_rows])
+        if falls_short(member, weights, encoded_log.dataset(refit=True), auc_before):
             logger.warning("A network's refit is left out: it fell short of its first training.")
         else:
             kept.append(_Network(member, weights, valid_logits))
@@ -148,7 +157,8 @@ def _with_refit_steps(member: Member, rows: dict[str, int]) -> Member:
 
 
 def _reseeded(member: Member, seed: int) -> Member:
-    return member.replace(seed=seed, refit=member.refit and Refit(seed=seed, n_steps=member.refit.n_steps))
+    refit = member.refit.replace(seed=seed) if member.refit else None
+    return member.replace(seed=seed, refit=refit)
 
 
 def _reading(frozen: FrozenConfig, request: DataRequest) -> Schema:

@@ -20,7 +20,8 @@ def dense_parameters(network: Network) -> list[nn.Parameter]:
 
 class Step:
     def __init__(self, network: Network, recipe: Recipe, n_rows: int) -> None:
-        self.network, self.recipe = network, recipe
+        self.network = network
+        self.recipe = recipe
         table = network.embedding.table.detach()
         # NON's auxiliary losses: a linear head on every hidden layer, in training only.
         widths = network.hidden_widths if recipe.auxiliary_weight else []

@@ -13,7 +13,6 @@ from torch import Tensor
 
 from autoctr import devices
 from autoctr.data.encode.fields import make_fields
-from autoctr.metrics import Evaluator
 from autoctr.model.layers import BatchNorm
 from autoctr.model.network import Network
 from autoctr.serving.design import Design
@@ -21,9 +20,10 @@ from autoctr.training.feed import Batch, DeviceData, Feed
 from autoctr.training.flat import FlatParameters
 from autoctr.training.graph import Graphed
 from autoctr.training.step import Step, dense_parameters
-from autoctr.training.validation import compared_rows
+from autoctr.training.validation import compared_evaluator, compared_rows
 
 AVERAGES_PER_CHECK = 6  # averaging sweeps the table, which is too slow for every step
+MAX_HORIZON_SHARE = 1 / 2  # of the steps so far, so that the average soon forgets the first ones
 MIN_PROGRESS = 1e-3  # of the gap to a perfect AUC
 PATIENCE_SHARE = 1 / 4  # a trial waits for progress at least this share of its training so far, and of an epoch
 # The rows that give the batch norms their statistics: a small share of those between two checks, within bounds.
@@ -34,7 +34,7 @@ BEST = "best."  # the prefix of the best check's tensors in a checkpoint
 
 
 class Diverged(Exception):
-    pass
+    """The logits are no longer numbers."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +54,13 @@ class Trainer:
     def __init__(
         self, design: Design, data: DeviceData, seed: int, max_steps: int | None = None, weights: bytes | None = None
     ) -> None:
-        self.recipe, self._seed = design.recipe, seed
-        dataset, n_rows = data.dataset, data.dataset.sizes["train"]
+        self.recipe = design.recipe
+        self._seed = seed
+        dataset = data.dataset
+        n_rows = data.dataset.sizes["train"]
         self.feed = Feed(data, make_fields(dataset.catalog, design.encoding))
-        self.batch_size, self.steps_per_check = self.recipe.rows_per_batch(n_rows), self.recipe.steps_per_check(n_rows)
+        self.batch_size = self.recipe.rows_per_batch(n_rows)
+        self.steps_per_check = self.recipe.steps_per_check(n_rows)
         self._steps_per_epoch = n_rows // self.batch_size
         self._max_steps = max_steps or math.ceil(self.recipe.max_epochs * self._steps_per_epoch)
         self._stops_early = max_steps is None
@@ -77,16 +80,16 @@ class Trainer:
         self._run_step = Graphed(self._step, self._step.state) if devices.replays_steps(data.device) else self._step
 
         if self._stops_early:
-            check_rows = compared_rows(dataset)
-            self._check_rows = self.feed.read(check_rows)
-            self._evaluator = Evaluator.of(dataset.arrays, check_rows, data.device)
+            self._check_rows = self.feed.read(compared_rows(dataset))
+            self._evaluator = compared_evaluator(dataset, data.device)
         n_norm_rows = int(NORM_ROWS_SHARE * self.steps_per_check * self.batch_size)
         n_norm_rows = min(max(n_norm_rows, MIN_NORM_ROWS), MAX_NORM_ROWS)
         self._norm_rows = self.feed.read(dataset.rows("train")[:n_norm_rows])
 
         self.n_steps = 0
         self.seconds_per_check = 0.0
-        self._step_seconds, self._n_steps_timed = 0.0, 0
+        self._step_seconds = 0.0
+        self._n_steps_timed = 0
         self.curve: list[float] = []  # the validation AUC at each check
         self._best: dict[str, Tensor] = {}
         self._start_batches()
@@ -97,10 +100,12 @@ class Trainer:
 
     @property
     def has_converged(self) -> bool:
-        best, last_progress = -math.inf, 0
+        best = -math.inf
+        last_progress = 0
         for check, auc in enumerate(self.curve, 1):
             if auc > best + MIN_PROGRESS * (1 - auc):
-                best, last_progress = auc, check
+                best = auc
+                last_progress = check
         checks_per_epoch = self._steps_per_epoch / self.steps_per_check
         patience = max(self.recipe.patience, PATIENCE_SHARE * last_progress, PATIENCE_SHARE * checks_per_epoch)
         return len(self.curve) - last_progress >= patience
@@ -145,15 +150,17 @@ class Trainer:
         """The weights of the best check or, given `max_steps`, the last. Training can't go on afterwards."""
         if self._stops_early:
             weights = dict(self._best)
-            logits, n_steps = weights.pop("logits"), int(weights.pop("n_steps"))
+            logits = weights.pop("logits")
+            n_steps = int(weights.pop("n_steps"))
             self.averaged.load_state_dict(weights)
         else:
             self._renew_norms()
             self._refuse_divergence(self.score(self._norm_rows))
             weights = {name: tensor.clone() for name, tensor in self.averaged.state_dict().items()}
-            logits, n_steps = self._norm_rows.labels[:0], self.n_steps
-        rest, size = self.feed.data.dataset.rows("valid")[len(logits) :], self.feed.block_rows
-        more = [self.score(self.feed.read(rest[i : i + size])) for i in range(0, len(rest), size)]
+            logits = self._norm_rows.labels[:0]
+            n_steps = self.n_steps
+        rest = self.feed.data.dataset.rows("valid")[len(logits) :]
+        more = [self.score(self.feed.read(block)) for block in self.feed.blocks(rest)]
         return Trained(safetensors.torch.save(weights), torch.cat([logits, *more]).cpu(), n_steps)
 
     def checkpoint(self) -> bytes:
@@ -163,11 +170,13 @@ class Trainer:
         return safetensors.torch.save(tensors | progress)
 
     def restore(self, checkpoint: bytes) -> None:
-        saved, device = safetensors.torch.load(checkpoint), self.feed.data.device
+        saved = safetensors.torch.load(checkpoint)
+        device = self.feed.data.device
         for i, (tensor, stored) in enumerate(self._state()):
             tensor[stored] = saved[str(i)].to(device)
         self._best = {name.removeprefix(BEST): own.to(device) for name, own in saved.items() if name.startswith(BEST)}
-        self.n_steps, self.curve = int(saved["n_steps"]), saved["curve"].tolist()
+        self.n_steps = int(saved["n_steps"])
+        self.curve = saved["curve"].tolist()
         self._start_batches()
 
     def _state(self) -> Iterator[tuple[Tensor, Tensor | EllipsisType]]:
@@ -182,8 +191,9 @@ class Trainer:
         self._batches = self.feed.batches(self.batch_size, self.recipe.value_dropout, self._seed, self.n_steps)
 
     def average(self, n_new_steps: int) -> None:
-        """The horizon starts short, so that the first steps are soon forgotten."""
-        horizon = max(min(self.recipe.averaging * self.steps_per_check, self.n_steps / 2), n_new_steps)
+        """Move the averaged weights towards the present ones."""
+        horizon = min(self.recipe.averaging * self.steps_per_check, MAX_HORIZON_SHARE * self.n_steps)
+        horizon = max(horizon, n_new_steps)
         self._step.table.catch_up()
         for average, current in zip(self._averages, (self._step.dense.weights, self._step.table.weights)):
             average.lerp_(current[: len(average)], n_new_steps / horizon)  # the auxiliary heads come last
@@ -224,7 +234,8 @@ class Trainer:
     def score(self, rows: Batch) -> Tensor:
         size = devices.scoring_rows(rows.ids.device)
         with devices.scoring(rows.ids.device, len(rows.ids)):
-            return torch.cat([self.averaged(*part) for part in zip(rows.ids.split(size), rows.numbers.split(size))])
+            batches = zip(rows.ids.split(size), rows.numbers.split(size))
+            return torch.cat([self.averaged(ids, numbers) for ids, numbers in batches])
 
 
 def _norms(network: Network) -> list[BatchNorm]:

@@ -15,7 +15,8 @@ from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.categorical import Categorical
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.fields import make_fields
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.regression import click_rate
+from autoctr.data.encode.tables import LookupTables
 from autoctr.data.labelled import LabelledRows
 from autoctr.data.read.table import OnProgress
 from autoctr.data.split import event_time
@@ -30,7 +31,6 @@ from autoctr.training.feed import DeviceData
 
 CHECKED_SHARE = 0.2  # the latest of the new rows, which tell whether training on the others has helped
 CALIBRATION_CASES = 200  # the old calibration weighs as much as so many new rows of the rarer class
-MIN_RATE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ def update(
     _refuse_counted(reader, model.tables, rows)
     learnt = learn(count(replace(model, catalog=reader), rows, on_progress), on_progress)
     catalog = learnt.model.catalog.with_time_formats_of(model.catalog)
-    clock, covers = catalog.clock, model.config.covers
+    clock = catalog.clock
+    covers = model.config.covers
     assert clock and covers
     covers = covers.replace(last=clock.describe(clock.until), rows=covers.rows + len(rows), updates=covers.updates + 1)
     config = learnt.model.config.replace(covers=covers)
@@ -77,7 +78,7 @@ def update(
     return Update(config, len(rows), before, catalog.n_values - model.catalog.n_values, learnt.has_new_weights)
 
 
-def _refuse_counted(catalog: Catalog, tables: Tables, rows: LabelledRows) -> None:
+def _refuse_counted(catalog: Catalog, tables: LookupTables, rows: LabelledRows) -> None:
     clock = catalog.clock
     assert clock
     column = rows.columns[clock.column]
@@ -96,10 +97,11 @@ def count(model: Contents, rows: LabelledRows, on_progress: OnProgress) -> Count
     on_progress(f"Counting {len(rows):,} later rows")
     replayed, new_ids = updating.recount(updating.replay(model.catalog, model.tables, rows))
     catalog = _within_max_params(replayed.catalog, model.config)
-    weights = [
-        continuing.grown(own, make_fields(model.catalog, m.encoding), make_fields(catalog, m.encoding), new_ids)
-        for m, own in zip(model.config.networks, model.weights)
-    ]
+    weights = []
+    for member, own in zip(model.config.networks, model.weights):
+        old_fields = make_fields(model.catalog, member.encoding)
+        new_fields = make_fields(catalog, member.encoding)
+        weights.append(continuing.grown(own, old_fields, new_fields, new_ids))
     in_time_order = np.argsort(model.catalog.clock.times(rows.columns), kind="stable")
     grown = Contents(model.config, catalog, replayed.tables, weights)
     return Counted(grown, replayed.channels | rows.judging, in_time_order)
@@ -108,7 +110,8 @@ def count(model: Contents, rows: LabelledRows, on_progress: OnProgress) -> Count
 def learn(counted: Counted, on_progress: OnProgress) -> Learnt:
     """Train on where that helps, and calibrate again."""
     memory.release_freed()
-    model, arrays = counted.model, counted.arrays
+    model = counted.model
+    arrays = counted.arrays
     logits_before = _logits(model, arrays)
     evaluator = _tempered(Evaluator.of(arrays, range(len(logits_before))), logits_before)
     if trained := _trained_if_it_helps(counted, logits_before, on_progress):
@@ -123,22 +126,27 @@ def learn(counted: Counted, on_progress: OnProgress) -> Learnt:
 
 def _within_max_params(catalog: Catalog, config: FrozenConfig) -> Catalog:
     """The rarest ids do without embeddings, as far as it takes."""
-    designs = [member.design for member in config.networks]
-    counts = {n for e in catalog.columns if isinstance(e, Categorical) for n, _ in e.count_runs}
-
-    def with_min_count(floor: int) -> Catalog:
-        columns = (
-            e.replace(min_count=max(e.min_count, floor)) if isinstance(e, Categorical) else e for e in catalog.columns
-        )
-        return catalog.replace(columns=tuple(columns))
-
-    def fits(floor: int) -> bool:
-        return sum(count_parameters(design, with_min_count(floor)) for design in designs) <= (config.max_params or 0)
-
-    if config.max_params is None:
+    max_params = config.max_params
+    if max_params is None:
         return catalog
-    floors = [1, *sorted(n + 1 for n in counts)]
-    return with_min_count(floors[min(bisect_left(floors, True, key=fits), len(floors) - 1)])
+
+    def fits(min_count: int) -> bool:
+        smaller = _with_min_count(catalog, min_count)
+        return sum(count_parameters(member.design, smaller) for member in config.networks) <= max_params
+
+    counts = {count for encoder in catalog.id_encoders for count, _ in encoder.count_runs}
+    min_counts = [1, *sorted(count + 1 for count in counts)]
+    first_fitting = bisect_left(min_counts, True, hi=len(min_counts) - 1, key=fits)  # or else the last
+    return _with_min_count(catalog, min_counts[first_fitting])
+
+
+def _with_min_count(catalog: Catalog, min_count: int) -> Catalog:
+    encoders = []
+    for encoder in catalog.columns:
+        if isinstance(encoder, Categorical):
+            encoder = encoder.replace(min_count=max(encoder.min_count, min_count))
+        encoders.append(encoder)
+    return catalog.replace(columns=tuple(encoders))
 
 
 def _trained_if_it_helps(counted: Counted, logits: Tensor, on_progress: OnProgress) -> tuple[Contents, float] | None:
@@ -146,9 +154,8 @@ def _trained_if_it_helps(counted: Counted, logits: Tensor, on_progress: OnProgre
     arrays = counted.arrays
     earlier, latest = np.split(counted.in_time_order, [round((1 - CHECKED_SHARE) * len(logits))])
     judging = {name: array for name, array in arrays.items() if name in JUDGING_ARRAYS}
-    earlier_evaluator, evaluator = (
-        Evaluator.of(_picked(judging, rows), range(len(rows))) for rows in (earlier, latest)
-    )
+    earlier_evaluator = Evaluator.of(_picked(judging, earlier), range(len(earlier)))
+    evaluator = Evaluator.of(_picked(judging, latest), range(len(latest)))
     if not len(latest) or min(*earlier_evaluator.count_cases(), *evaluator.count_cases()) < MIN_CASES:
         return None
     trained = _trained(counted.model, arrays, earlier, on_progress)
@@ -176,7 +183,7 @@ def _trained(model: Contents, arrays: Channels, rows: np.ndarray, on_progress: O
 def _tempered(evaluator: Evaluator, logits: Tensor) -> Evaluator:
     """With the labels pulled towards the predictions, so that a few rows move a calibration little."""
     predicted = logits.double().sigmoid()
-    rate = float(predicted.mean().clamp(MIN_RATE, 1 - MIN_RATE))
+    rate = float(click_rate(predicted.numpy()))
     n_old_rows = CALIBRATION_CASES / min(rate, 1 - rate)
     n_rows = int(evaluator.weights.count_nonzero())
     labels = predicted.lerp(evaluator.labels, n_rows / (n_rows + n_old_rows))

@@ -8,7 +8,7 @@ from autoctr.data.columns.schema import Overrides
 from autoctr.data.dataset import Dataset, read_with_provenance
 from autoctr.data.encode.channels import UNSEEN
 from autoctr.data.log import DataRequest
-from autoctr.data.writing import Wanted, encode
+from autoctr.data.writing import WantedEncodings, encode
 from tests import helpers
 
 GIVEN = Overrides(shuffle=True, categorical=["user_id", "ad_id"])
@@ -20,7 +20,7 @@ def rows(n_rows, seed=0):
 
 def for_refit(train, folder, **others):
     log, provenance = read_with_provenance(DataRequest(train, overrides=GIVEN, **others), lambda _: None)
-    encode(log, folder, 0, Wanted(n_combinations=4), lambda _: None, with_refit=True)
+    encode(log, folder, 0, WantedEncodings(n_combinations=4), lambda _: None, with_refit=True)
     return Dataset.open_refit(folder, provenance)
 
 

@@ -14,12 +14,12 @@ from autoctr.data.encode.channels import UNSEEN
 from autoctr.data.encode.clock import Clock
 from autoctr.data.encode.history import History
 from autoctr.data.encode.ledger import Ledger
-from autoctr.data.encode.statistics import Part
+from autoctr.data.encode.statistics import KeyPart
 from tests import helpers
 from tests.designs import encoded
 
 SCALES, PRIOR, PERIOD = (40.0, 300.0), 0.3, 60
-PARTS = [Part(name=name, column=name, channel=f"{name}.id") for name in "ab"]
+PARTS = [KeyPart(name=name, column=name, channel=f"{name}.id") for name in "ab"]
 
 
 def random_rows(seed, n_rows=150):

@@ -11,8 +11,8 @@ import yaml
 import autoctr
 from autoctr.data.columns.schema import Overrides
 from autoctr.data.encode.counters import Counters
-from autoctr.data.encode.statistics import Folds, Part, Statistic
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.statistics import Folds, KeyPart, Statistic
+from autoctr.data.encode.tables import LookupTables
 from tests import helpers
 from tests.designs import encoded
 
@@ -22,7 +22,10 @@ def test_statistics_match_a_loop_over_the_other_rows(channels):
     rng, n_train, n = np.random.default_rng(0), 200, 260
     arrays = {"a": np.r_[rng.integers(0, 9, n_train), rng.integers(0, 12, n - n_train)], "b": rng.integers(0, 4, n)}
     labels = (rng.random(n_train) < 0.3).astype(np.uint8)
-    statistic, tables = Statistic(key="s0", parts=[Part(name=c, column=c, channel=c) for c in channels]), Tables()
+    statistic, tables = (
+        Statistic(key="s0", parts=[KeyPart(name=c, column=c, channel=c) for c in channels]),
+        LookupTables(),
+    )
     found = statistic.fit(arrays, Folds.of(labels), tables)
     prior = labels.mean()
     for row in range(n):

@@ -6,8 +6,8 @@ import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
 import autoctr
-from autoctr.data.encode.statistics import Folds, Part, Statistic
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.statistics import Folds, KeyPart, Statistic
+from autoctr.data.encode.tables import LookupTables
 from tests import helpers
 
 N = 6000
@@ -95,7 +95,7 @@ def test_a_reports_own_rates_are_outcomes():
 
 def test_statistics_of_counts_are_those_of_their_impressions():
     def table(keys, folds):
-        statistic, tables = Statistic(key="s0", parts=[Part(name="a", column="a", channel="a")]), Tables()
+        statistic, tables = Statistic(key="s0", parts=[KeyPart(name="a", column="a", channel="a")]), LookupTables()
         statistic.fit({"a": keys.to_numpy()}, folds, tables)
         return tables["s0"].to_pydict()
 

@@ -25,7 +25,7 @@ from autoctr.reporting.dashboard import MAX_IMPORTANCES
 from autoctr.study import trials
 from autoctr.study.folder import Ablation, StudyFolder
 from autoctr.study.results import Results
-from autoctr.study.trials import TrialLog
+from autoctr.study.trial_log import TrialLog
 from tests import helpers
 
 FIGURES = {"sets", "progress", "curves", "latency", "size", "roc", "calibration", "similarity", "before"}
@@ -135,7 +135,7 @@ def test_the_verdict_and_the_evidence_need_no_scripts(open_page, searched):
 
 def test_a_report_on_a_running_search_with_a_failed_trial(open_page, study_copy):
     folder = StudyFolder(study_copy)
-    for made_at_the_end in (folder.final.path, folder.best, folder.baseline):
+    for made_at_the_end in (folder.final.path, folder.best, folder.linear_scores):
         remove(made_at_the_end)
     log = TrialLog(folder)
     for state in (TrialState.FAIL, TrialState.RUNNING):

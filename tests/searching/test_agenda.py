@@ -9,10 +9,12 @@ from optuna.trial import create_trial
 
 from autoctr.searching.agenda import PATIENCE, Agenda, has_levelled_off
 from autoctr.searching.budget import Budget
+from autoctr.searching.keys import parameter_name
 from autoctr.searching.limits import Assessor, Limits
-from autoctr.searching.space import Space, parameter_name
+from autoctr.searching.space import Space
 from autoctr.study import trials
-from autoctr.study.folder import Clock
+from autoctr.study.folder import TimeSpent
+from autoctr.study.record import Record
 from autoctr.study.standing import Standing
 from tests import helpers
 from tests.designs import encoded
@@ -32,7 +34,7 @@ class Search:
         self.resume(seconds)
 
     def resume(self, seconds=None):
-        self.agenda = Agenda(self._assessor, 0, Budget.of(1000, seconds, 1, time.monotonic(), Clock()), n_workers=2)
+        self.agenda = Agenda(self._assessor, 0, Budget.of(1000, seconds, 1, time.monotonic(), TimeSpent()), n_workers=2)
 
     def run(self, next_proposal):
         proposals = []
@@ -47,12 +49,12 @@ class Search:
         if proposal.max_epochs is not None and proposal.max_epochs < design.recipe.max_epochs:
             design = design.replace(recipe=design.recipe.replace(max_epochs=proposal.max_epochs))
             record["cut_by"] = "epochs"
-        record = proposal.record | {"member": design.content() | {"seed": proposal.seed}} | record
+        record = dict(proposal.purpose) | record | {"member": design.content() | {"seed": proposal.seed}}
         trial = create_trial(
             value=self.auc_of(design),
             params={parameter_name(key): value for key, value in values.items()},
             distributions={parameter_name(key): self.space.distributions[key] for key in values},
-            system_attrs={trials.RECORD: record | {"influence": influence.tolist()}},
+            system_attrs={trials.RECORD: Record(**record, cost=1, influence=influence.tolist())},
         )
         trial.number = len(self.trials)
         self.trials.append(trial)
@@ -61,8 +63,8 @@ class Search:
 def test_every_part_is_paired_on_every_baseline_and_then_with_its_other_settings(dataset):
     search = Search(dataset)
     required = search.run(search.agenda.next_required)
-    assert required[0].record["origin"] == "starter 1" and all(p.max_epochs is None for p in required[:6])
-    n_pairs = Counter(proposal.record["part"] for proposal in required if "part" in proposal.record)
+    assert required[0].purpose.origin == "starter 1" and all(p.max_epochs is None for p in required[:6])
+    n_pairs = Counter(proposal.purpose.part for proposal in required if proposal.purpose.part)
     assert n_pairs == dict.fromkeys(search.space.parts, 2) | {"cin": 3}  # the second baseline is for CIN alone
     search.run(search.agenda.next_follow_up)
     tried = {
@@ -85,7 +87,7 @@ def test_a_part_that_needs_its_own_recipe_is_found_and_tried_with_another_seed(d
     search = Search(dataset, auc_of)
     search.run(search.agenda.next_required)
     baseline, with_part, *_ = search.run(search.agenda.next_follow_up)
-    assert baseline.seed == with_part.seed and with_part.record["part"] == "bi_interaction"
+    assert baseline.seed == with_part.seed and with_part.purpose.part == "bi_interaction"
     evidence = Standing(search.trials).evidence
     assert [part for part, found in evidence.items() if found.verdict == "helps"] == ["bi_interaction"]
     assert len({trials.member(pair.baseline).seed for pair in evidence["bi_interaction"].fairest.pairs}) == 2
@@ -93,14 +95,14 @@ def test_a_part_that_needs_its_own_recipe_is_found_and_tried_with_another_seed(d
 
 def test_a_tight_budget_screens_every_part_on_the_same_fewer_rows(dataset):
     search = Search(dataset, seconds=0.1)
-    paired = [proposal for proposal in search.run(search.agenda.next_required) if "baseline" in proposal.record]
-    assert {proposal.record.get("part") for proposal in paired} == {None, *search.space.parts}
-    assert len({(proposal.record["baseline"], proposal.max_epochs) for proposal in paired}) == 3
+    paired = [proposal for proposal in search.run(search.agenda.next_required) if proposal.purpose.baseline]
+    assert {proposal.purpose.part for proposal in paired} == {None, *search.space.parts}
+    assert len({(proposal.purpose.baseline, proposal.max_epochs) for proposal in paired}) == 3
     assert all(0 < proposal.max_epochs < 1 for proposal in paired)
     search.resume(seconds=0.1)
     assert not search.run(search.agenda.next_required)
     search.resume(seconds=1000)
-    again = [proposal for proposal in search.run(search.agenda.next_required) if "baseline" in proposal.record]
+    again = [proposal for proposal in search.run(search.agenda.next_required) if proposal.purpose.baseline]
     assert len(again) == len(paired) and all(proposal.max_epochs > 10 for proposal in again)
 
 
@@ -124,9 +126,9 @@ def test_the_trials_level_off_once_they_gain_no_more_than_noise(dataset):
 
 @pytest.mark.parametrize(("asked", "left"), [(600, 100), (60, 60), (900, 900)])
 def test_only_the_same_time_budget_goes_on_after_an_interruption(asked, left):
-    budget = Budget.of(None, asked, 1000, time.monotonic(), Clock(total=800, unfinished=500, budget=600))
+    budget = Budget.of(None, asked, 1000, time.monotonic(), TimeSpent(total=800, unfinished=500, budget=600))
     assert (budget.seconds_left, budget.study_seconds) == pytest.approx((left, 800), abs=5)
 
 
 def test_slow_reading_leaves_the_trials_half_of_the_budget():
-    assert Budget.of(None, 100, 1000, time.monotonic() - 400, Clock()).seconds_left == pytest.approx(50, abs=5)
+    assert Budget.of(None, 100, 1000, time.monotonic() - 400, TimeSpent()).seconds_left == pytest.approx(50, abs=5)

@@ -22,8 +22,10 @@ from autoctr.searching.space import Space
 from autoctr.serving import latency
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
-from autoctr.study.results import restore_lost_weights
+from autoctr.study.record import Purpose
+from autoctr.study.restoring import restore_lost_weights
 from autoctr.study.standing import Standing
+from autoctr.study.trial_log import TrialLog
 from tests import helpers
 
 
@@ -58,7 +60,7 @@ def test_refits_may_end_only_a_little_past_the_budget(folder, seconds_used, refi
     forget_the_winner(folder)
     budget = Budget(trials=None, seconds=10_000, started=time.monotonic() - seconds_used)
     assessor = Assessor(Space.load("default"), folder.encoded_log.dataset(), Limits())
-    with closing(trials.TrialLog(folder)) as log:
+    with closing(TrialLog(folder)) as log:
         planner = SearchPlanner(folder, log, assessor, budget, 2, 1, lambda: False, lambda _: None)
         assert (planner.next_job() is not None) == refits
     assert (folder.final.finished is None) == refits
@@ -67,12 +69,12 @@ def test_refits_may_end_only_a_little_past_the_budget(folder, seconds_used, refi
 @pytest.mark.parametrize(("cost", "starts"), [(1e-6, True), (1.0, False)])
 def test_a_pair_whose_first_check_would_end_far_too_late_is_passed_over(folder, cost, starts, monkeypatch):
     assessor = Assessor(Space.load("default"), folder.encoded_log.dataset(), Limits())
-    candidate = replace(assessor.assess(assessor.space.nearest({})), cost=cost)
-    monkeypatch.setattr(Agenda, "next_required", lambda *_: Proposal(candidate, {"origin": "proposed"}))
-    with closing(trials.TrialLog(folder, sampler=LeaderSampler(assessor, 0))) as log:
+    candidate = replace(assessor.nearest({}), cost=cost)
+    monkeypatch.setattr(Agenda, "next_required", lambda *_: Proposal(candidate, Purpose(origin="proposed")))
+    with closing(TrialLog(folder, sampler=LeaderSampler(assessor, 0))) as log:
         budget = Budget(trials=None, seconds=100, started=time.monotonic())
         job = SearchPlanner(folder, log, assessor, budget, 2, 1, lambda: False, lambda _: None).next_job()
-        assert job and (trials.record(log.trials[-1])["origin"] == "proposed") == starts
+        assert job and (trials.record(log.trials[-1]).origin == "proposed") == starts
 
 
 def test_a_short_extension_keeps_the_earlier_winner(folder, standing):

@@ -60,8 +60,8 @@ def test_a_time_budget_ends_the_search_and_an_extension_finishes_the_trial_that_
     helpers.search("clicks.csv", "study", *flags)
     helpers.search("clicks.csv", "study", *flags)
     known = trials.read(StudyFolder(Path("study")))
-    finisher = next(trial for trial in known if trials.record(trial).get("continues") == 0)
-    assert known[0].user_attrs["reason"] == "the time budget ran out"
+    finisher = next(trial for trial in known if trials.record(trial).continues == 0)
+    assert trials.reason(known[0]) == "the time budget ran out"
     assert trials.member(finisher).seed == trials.member(known[0]).seed
     before, after = trials.curve(known[0])[:-1], trials.curve(finisher)
     assert after[: len(before)] == before and len(after) > len(before)

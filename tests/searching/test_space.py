@@ -19,6 +19,7 @@ from autoctr.searching.sampler import LeaderSampler
 from autoctr.searching.space import Space
 from autoctr.study import trials
 from autoctr.study.folder import StudyFolder
+from autoctr.study.record import Record
 from autoctr.training.cost import count_parameters
 from tests import helpers
 from tests.designs import encoded, random_design
@@ -117,7 +118,8 @@ def sampled(dataset, n, limits):
     study = optuna.create_study(direction="maximize", sampler=LeaderSampler(Assessor(space, dataset, limits), seed=0))
     for _ in range(n):
         design = space.design(space.suggested_by(trial := study.ask()))
-        study._storage.set_trial_system_attr(trial.number, trials.RECORD, {"member": design.content(), "cost": 1})
+        record = Record(origin="sampled", member=design.content(), cost=1)
+        study._storage.set_trial_system_attr(trial.number, trials.RECORD, record)
         study.tell(trial, rng.random())
         yield design
 

@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 from autoctr.metrics import Evaluator
 from autoctr.serving.design import Design
 from autoctr.study import evidence, trials
+from autoctr.study.record import Record
 from autoctr.study.standing import Standing, family_by_family
 
 
@@ -22,8 +23,8 @@ class Rows:
     def add(self, noise, part=None, baseline="first", repeat=0, **record):
         logits = torch.tensor(self.truth + noise * self.rng.normal(size=len(self.truth)))
         design = Design.parse({"architecture": {"operations": {part: {}} if part else {}}})
-        record |= {"member": design.content(), "baseline": baseline, "repeat": repeat}
-        record |= {"influence": self.evaluator.influence_by_bucket(logits)} | ({"part": part} if part else {})
+        record |= {"origin": "pair", "baseline": baseline, "repeat": repeat, "part": part}
+        record = Record(**record, member=design.content(), cost=1, influence=self.evaluator.influence_by_bucket(logits))
         trial = create_trial(value=self.evaluator.auc(logits), system_attrs={trials.RECORD: record})
         trial.number = len(self.trials)
         self.trials.append(trial)

@@ -69,7 +69,8 @@ def counts_without_synonyms(ids: pa.Array, counts: np.ndarray) -> np.ndarray:
 
 def _count_as_one(counts: np.ndarray, synonyms: np.ndarray) -> None:
     if len(synonyms):
-        total, commonest = counts[synonyms].sum(), synonyms[counts[synonyms].argmax()]
+        total = counts[synonyms].sum()
+        commonest = synonyms[counts[synonyms].argmax()]
         counts[synonyms] = 0
         counts[commonest] = total
 

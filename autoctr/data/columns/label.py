@@ -8,7 +8,7 @@ from autoctr.data.columns import ids, values
 from autoctr.data.columns.schema import Label
 from autoctr.data.read import names
 from autoctr.data.read.column import Column
-from autoctr.data.read.table import Table, sampled
+from autoctr.data.read.table import RawTable, sampled
 from autoctr.errors import UserError
 
 LABEL_NAMES = {
@@ -22,7 +22,7 @@ MAX_SPELLINGS = 20  # of two classes, with other letter cases and padding
 N_USUAL_TEXTS, USUAL_SHARE = 3, 0.9  # a label's two values and a null make up nearly all of it
 
 
-def find_column(table: Table) -> tuple[str, str]:
+def find_column(table: RawTable) -> tuple[str, str]:
     """The label's column and why, or an error that lists the candidates."""
     rows = sampled(np.arange(table.n_rows), PROBE_ROWS)
     named = list(filter(is_label_name, table.names))
@@ -42,7 +42,7 @@ def find_column(table: Table) -> tuple[str, str]:
     raise UserError(f"Which column is the label? Pass --label. With two values: {names.listed(candidates or pairs)}.")
 
 
-def _by_position(table: Table, pairs: dict[str, set[str]]) -> tuple[str, str] | None:
+def _by_position(table: RawTable, pairs: dict[str, set[str]]) -> tuple[str, str] | None:
     """The first or the last column, unless another could as well be meant. `pairs` are those with two values."""
     first = table.names[0]
     last = [name for name in table.names if name not in table.partitions][-1]

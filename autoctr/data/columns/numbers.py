@@ -30,15 +30,13 @@ logger = logging.getLogger(__name__)
 def find_decimal_mark(column: Column) -> DecimalMark | None:
     """None if the column has nothing but plain numbers, and so says nothing of commas."""
     if not values.holds_any(column.texts, b","):
-        return (
-            "," if values.holds_any(column.texts, b".") and _points_group(column.spread(SAMPLE_TEXTS).texts) else None
-        )
+        has_points = values.holds_any(column.texts, b".")
+        return "," if has_points and _points_group(column.spread(SAMPLE_TEXTS).texts) else None
     texts = _bare(column.texts)
     is_doubtful = has_two_readings(texts, ".,")
     n_commas = (values.matches(texts, DECIMAL_COMMA) & ~is_doubtful).sum()
-    n_points = (
-        (values.matches(texts, r"^[-+]?\d*\.\d+$") | values.matches(texts, GROUPED_BY_COMMAS)) & ~is_doubtful
-    ).sum()
+    needs_point = values.matches(texts, r"^[-+]?\d*\.\d+$") | values.matches(texts, GROUPED_BY_COMMAS)
+    n_points = (needs_point & ~is_doubtful).sum()
     if n_commas or n_points:
         return "," if n_commas > n_points else "."
     grouped = values.matches(texts, GROUPED_BY_COMMAS)

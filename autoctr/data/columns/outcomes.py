@@ -9,7 +9,7 @@ from autoctr.data.columns import label, numbers
 from autoctr.data.columns.schema import Label, Overrides
 from autoctr.data.read import names
 from autoctr.data.read.column import Column
-from autoctr.data.read.table import Table
+from autoctr.data.read.table import RawTable
 from autoctr.errors import UserError
 
 CLICK_WORDS = {"click", "clicks", "clk", "clks"}
@@ -33,7 +33,8 @@ class Outcomes:
         weights = None if weight is None else _amounts(columns[weight], "Weights")
         if impressions is None:
             return cls(label.read(columns[target.column], target), weights)
-        n_shown, n_clicks = _amounts(columns[impressions], "Impressions"), _amounts(columns[target.column], "Clicks")
+        n_shown = _amounts(columns[impressions], "Impressions")
+        n_clicks = _amounts(columns[target.column], "Clicks")
         if (too_many := n_clicks > n_shown).any():
             row = int(too_many.argmax())
             raise UserError(
@@ -72,9 +73,10 @@ class Outcomes:
             )
 
 
-def find_counts(table: Table, given: Overrides) -> tuple[str, str] | None:
+def find_counts(table: RawTable, given: Overrides) -> tuple[str, str] | None:
     """The columns of clicks and of impressions, if each row stands for many impressions."""
-    label_column, impressions = given.label, given.impressions
+    label_column = given.label
+    impressions = given.impressions
     named_as_clicks = [label_column] if label_column else _named(table, CLICK_WORDS)
     if impressions:
         named_as_clicks = named_as_clicks or [name for name in table.names if label.is_label_name(name)]
@@ -85,7 +87,8 @@ def find_counts(table: Table, given: Overrides) -> tuple[str, str] | None:
     named_as_shown = [name for name in _named(table, IMPRESSION_WORDS) if name not in spoken_for]
     if given.schema_file or len(named_as_clicks) != 1 or len(named_as_shown) != 1:
         return None
-    (clicks,), (shown,) = named_as_clicks, named_as_shown
+    (clicks,) = named_as_clicks
+    (shown,) = named_as_shown
     # Beside a label of its own, such counts are a user's or an item's history.
     if not label_column and any(label.is_label_name(name) and name != clicks for name in table.names):
         return None
@@ -95,7 +98,7 @@ def find_counts(table: Table, given: Overrides) -> tuple[str, str] | None:
     return (clicks, shown) if (n_shown > 1).any() and (is_named_as_count or holds_counts) else None
 
 
-def _named(table: Table, words: set[str]) -> list[str]:
+def _named(table: RawTable, words: set[str]) -> list[str]:
     return [name for name in table.names if (own := set(names.words(name))) & words and own <= words | COUNT_WORDS]
 
 

@@ -126,9 +126,8 @@ def describe(seconds: float) -> str:
 
 def _behaves_like_unix_time(column: Column, sample: pa.Array) -> bool:
     """Ids can be of the same size. But the rows of a log come in time order, or at least keep to hours of the day."""
-    if not values.matches(sample[:MIN_UNNAMED_TEXTS], r"^\s*[1-9](\d{8}|\.\d+[eE])").all() or names.key(
-        column.name
-    ).endswith("id"):
+    are_long_numbers = values.matches(sample[:MIN_UNNAMED_TEXTS], r"^\s*[1-9](\d{8}|\.\d+[eE])").all()
+    if not are_long_numbers or names.key(column.name).endswith("id"):
         return False
     seconds = _parse(sample, UNIX)
     low, high = UNNAMED_YEARS

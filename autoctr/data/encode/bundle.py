@@ -11,8 +11,8 @@ import pyarrow as pa
 
 
 class Bundle:
-    def __init__(self, parts: Sequence[pa.Array]) -> None:
-        sizes = [len(part) for part in parts]
-        self.texts = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
-        self.owners = np.arange(len(parts), dtype=np.int16).repeat(sizes)  # each text's part
+    def __init__(self, texts_of_each: Sequence[pa.Array]) -> None:
+        sizes = [len(texts) for texts in texts_of_each]
+        self.texts = texts_of_each[0] if len(texts_of_each) == 1 else pa.concat_arrays(texts_of_each)
+        self.owners = np.arange(len(texts_of_each), dtype=np.int16).repeat(sizes)  # each text's column
         self.spans = [slice(stop - size, stop) for size, stop in zip(sizes, accumulate(sizes))]

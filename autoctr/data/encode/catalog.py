@@ -9,14 +9,14 @@ from pydantic import Field
 from autoctr.config import FORMAT_VERSION, Config
 from autoctr.data.columns import times
 from autoctr.data.encode.categorical import Categorical, Multi
-from autoctr.data.encode.channels import FIRST_ID
+from autoctr.data.encode.channels import FIRST_ID, key_of
 from autoctr.data.encode.clock import Clock
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.gaps import Gaps
 from autoctr.data.encode.history import History
 from autoctr.data.encode.numeric import Datetime, Elapsed
 from autoctr.data.encode.statistics import Statistic
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 
 INDEX = "encoders.json"
 LAST_ROWS = "t0"  # the table of hashes by which the rows of the last counted moment are known again
@@ -32,13 +32,19 @@ class Catalog(Config):
 
     @property
     def table_keys(self) -> list[str]:
-        vocabularies = dict.fromkeys(e.vocabulary for e in self.columns if isinstance(e, Categorical))
-        return [*vocabularies, *(statistic.key for statistic in self.statistics), *([LAST_ROWS] if self.clock else [])]
+        keys = list(dict.fromkeys(encoder.vocabulary for encoder in self.id_encoders))
+        keys += [statistic.key for statistic in self.statistics]
+        return [*keys, LAST_ROWS] if self.clock else keys
+
+    @property
+    def id_encoders(self) -> list[Categorical]:
+        """Those of lists too."""
+        return [encoder for encoder in self.columns if isinstance(encoder, Categorical)]
 
     @property
     def n_values(self) -> int:
         """In all vocabularies."""
-        owners = (e for e in self.columns if isinstance(e, Categorical) and e.vocabulary == e.key)
+        owners = (encoder for encoder in self.id_encoders if encoder.vocabulary == encoder.key)
         return sum(encoder.n_ids() - FIRST_ID for encoder in owners)
 
     @property
@@ -63,9 +69,8 @@ class Catalog(Config):
 
         def changed(encoder: ColumnEncoder) -> ColumnEncoder:
             saved = {name: value for name, value in encoder if name in ("time_format", "event_format")}
-            return encoder.replace(
-                **{name: time_format for name in saved if times.may_replace(saved[name], time_format)}
-            )
+            changes = {name: time_format for name in saved if times.may_replace(saved[name], time_format)}
+            return encoder.replace(**changes)
 
         clock = self.clock
         if clock and clock.time_format and times.may_replace(clock.time_format, time_format):
@@ -80,8 +85,9 @@ class Catalog(Config):
         return self.replace(columns=columns, clock=clock)
 
     def narrowed_to(self, channels: Collection[str]) -> "Catalog":
-        keys = {channel.partition(".")[0] for channel in channels}
-        return self.replace(statistics=tuple(s for s in self.statistics if s.key in keys))
+        """Without the statistics that give none of these channels."""
+        keys = set(map(key_of, channels))
+        return self.replace(statistics=tuple(statistic for statistic in self.statistics if statistic.key in keys))
 
     @classmethod
     def load(cls, folder: Path) -> "Catalog":
@@ -89,10 +95,10 @@ class Catalog(Config):
         if "format_version" in catalog.model_fields_set:
             return catalog
         # Version 1 had no such key, and read all lists verbatim.
-        columns = (e.replace(verbatim=True) if isinstance(e, Multi) else e for e in catalog.columns)
+        columns = (own.replace(verbatim=True) if isinstance(own, Multi) else own for own in catalog.columns)
         return catalog.replace(columns=tuple(columns))
 
-    def save(self, folder: Path, tables: Tables) -> None:
+    def save(self, folder: Path, tables: LookupTables) -> None:
         folder.mkdir()
         self.write(folder / INDEX)
         tables.write(folder, self.table_keys)

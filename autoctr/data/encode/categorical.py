@@ -12,7 +12,7 @@ from autoctr.data.columns.schema import ColumnSpec
 from autoctr.data.encode import vocabularies
 from autoctr.data.encode.bundle import Bundle
 from autoctr.data.encode.channels import FIRST_ID, MISSING, PADDING, UNSEEN, Channels, Columns, Encoder
-from autoctr.data.encode.tables import Key, Tables
+from autoctr.data.encode.tables import Key, LookupTables
 from autoctr.data.read.column import Column
 
 MAX_VALUES = 2_000_000  # the rarer ones count as unseen
@@ -41,14 +41,15 @@ class Categorical(Encoder):
         key: str,
         column: Column,
         spec: ColumnSpec,
-        tables: Tables,
+        tables: LookupTables,
         listed: Sequence[tuple[Column, ColumnSpec]] = (),
     ) -> Self:
         """The items of the `listed` columns count as its values too."""
         if spec.kind == "categorical":
             rounding.mention_rounded(column)
         column = ids.merged(column)
-        texts, counts = column.texts, column.counts()
+        texts = column.texts
+        counts = column.counts()
         for own in listed:
             items, item_counts, _ = _items(*own)
             merged = pa.concat_arrays([texts, items]).dictionary_encode()
@@ -66,7 +67,7 @@ class Categorical(Encoder):
         return FIRST_ID + sum(n_values for count, n_values in self.count_runs if count >= min_count)
 
     @classmethod
-    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: LookupTables) -> Channels:
         read = [columns[encoder.column] for encoder in encoders]
         found = _checked_ids(encoders, read, tables)
         return {
@@ -74,7 +75,7 @@ class Categorical(Encoder):
             for encoder, column, own in zip(encoders, read, found)
         }
 
-    def append_new_values(self, column: Column, tables: Tables) -> None:
+    def append_new_values(self, column: Column, tables: LookupTables) -> None:
         """They get ids of their own, for their histories. A network reads ids past `n_ids` as unseen."""
         new = self._unseen_values(column, tables)
         if len(new):
@@ -82,10 +83,10 @@ class Categorical(Encoder):
             new = (pc.utf8_lower(new) if self.folds_case else new).unique()[: MAX_IDS - FIRST_ID - len(known)]
             tables[self.vocabulary] = pa.concat_tables([known, pa.table({"value": new}, schema=known.schema)])
 
-    def look_up(self, texts: pa.Array, tables: Tables) -> np.ndarray:
+    def look_up(self, texts: pa.Array, tables: LookupTables) -> np.ndarray:
         return vocabularies.look_up([self], Bundle([texts]), tables)
 
-    def recount(self, found: np.ndarray, tables: Tables) -> tuple[CountRuns, np.ndarray]:
+    def recount(self, found: np.ndarray, tables: LookupTables) -> tuple[CountRuns, np.ndarray]:
         """Count the `found` ids too, and sort the table again. Returns the new runs, and each id's new id."""
         counts = np.bincount(found - FIRST_ID, minlength=len(tables[self.key]))
         old_counts = counts_in(self.count_runs)
@@ -97,11 +98,11 @@ class Categorical(Encoder):
         new_ids[FIRST_ID + kept] = FIRST_ID + np.arange(len(kept))
         return _runs(counts[kept]), new_ids
 
-    def _unseen_values(self, column: Column, tables: Tables) -> pa.Array:
+    def _unseen_values(self, column: Column, tables: LookupTables) -> pa.Array:
         (found,) = _checked_ids([self], [column], tables)
         return ids.as_ids(column.texts.filter(found == UNSEEN))
 
-    def _id_type(self, tables: Tables) -> type[np.signedinteger]:
+    def _id_type(self, tables: LookupTables) -> type[np.signedinteger]:
         n_ids = FIRST_ID + len(tables[self.vocabulary])
         return np.int8 if n_ids < 2**7 else np.int16 if n_ids < 2**15 else np.int32
 
@@ -117,8 +118,11 @@ class Multi(Categorical):
     shares: Key | None = None  # the vocabulary of the encoder with this key
 
     @classmethod
-    def fit_list(cls, key: str, column: Column, spec: ColumnSpec, tables: Tables, owner: Categorical | None) -> Self:
-        separator, verbatim = spec.separator or lists.USUAL_SEPARATOR, bool(spec.verbatim)
+    def fit_list(
+        cls, key: str, column: Column, spec: ColumnSpec, tables: LookupTables, owner: Categorical | None
+    ) -> Self:
+        separator = spec.separator or lists.USUAL_SEPARATOR
+        verbatim = bool(spec.verbatim)
         items, counts, lengths = _items(column, spec)
         width = max(1, min(lengths.max(), max(MIN_ITEMS, np.quantile(lengths, WHOLE_LISTS_SHARE)), MAX_ITEMS))
         unused = [mark for mark in lists.SEPARATORS if not lists.holds(items, mark)]
@@ -141,7 +145,7 @@ class Multi(Categorical):
         return self.shares or self.key
 
     @classmethod
-    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: LookupTables) -> Channels:
         read = [columns[encoder.column] for encoder in encoders]
         splits = [encoder._split(column) for encoder, column in zip(encoders, read)]
         distinct = [items.dictionary_encode() for items, _ in splits]
@@ -172,7 +176,7 @@ class Multi(Categorical):
         padded[owners[is_kept], slots[is_kept]] = item_ids[is_kept]
         return padded
 
-    def _unseen_values(self, column: Column, tables: Tables) -> pa.Array:
+    def _unseen_values(self, column: Column, tables: LookupTables) -> pa.Array:
         items = self._split(column)[0].unique()
         return ids.as_ids(items.filter(self.look_up(items, tables) == UNSEEN))
 
@@ -186,7 +190,7 @@ def counts_in(runs: CountRuns) -> np.ndarray:
     return counts.repeat(repeats)
 
 
-def _checked_ids(encoders: Sequence[Categorical], columns: Sequence[Column], tables: Tables) -> list[np.ndarray]:
+def _checked_ids(encoders: Sequence[Categorical], columns: Sequence[Column], tables: LookupTables) -> list[np.ndarray]:
     """For each column, the ids of its texts. A known id that was rounded must not pass for an unseen one."""
     bundle = Bundle([column.texts for column in columns])
     found = vocabularies.look_up(encoders, bundle, tables)
@@ -213,7 +217,7 @@ def _runs(counts: np.ndarray) -> CountRuns:
     return tuple(zip(distinct[::-1].tolist(), repeats[::-1].tolist()))
 
 
-def _fit_vocabulary(key: str, texts: pa.Array, counts: np.ndarray, spec: ColumnSpec, tables: Tables) -> dict:
+def _fit_vocabulary(key: str, texts: pa.Array, counts: np.ndarray, spec: ColumnSpec, tables: LookupTables) -> dict:
     if spec.verbatim:
         counts = np.where(pc.binary_length(texts).to_numpy() > 0, counts, 0)
     else:

@@ -6,13 +6,22 @@ from typing import Self
 import numpy as np
 
 from autoctr.config import Config
-from autoctr.data.encode.tables import Key, Tables
+from autoctr.data.encode.tables import Key, LookupTables
 from autoctr.data.read.column import Column
 
-MISSING, UNSEEN, FIRST_ID, PADDING = 0, 1, 2, -1
+# The codes in a channel of ids.
+PADDING = -1  # after a list's last item
+MISSING = 0
+UNSEEN = 1
+FIRST_ID = 2
 
 Channels = dict[str, np.ndarray]
 Columns = Mapping[str, Column]
+
+
+def key_of(channel: str) -> str:
+    """A channel is named for the key of its encoder or statistic, and for what it holds: c3.id, s0.rate."""
+    return channel.partition(".")[0]
 
 
 class Encoder(Config):
@@ -25,10 +34,10 @@ class Encoder(Config):
     def needed_columns(self) -> list[str]:
         return [self.column]
 
-    def encode(self, columns: Columns, tables: Tables) -> Channels:
+    def encode(self, columns: Columns, tables: LookupTables) -> Channels:
         return self.encode_all([self], columns, tables)
 
     @classmethod
-    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: LookupTables) -> Channels:
         """The channels of several encoders of this kind, which share the cost of each call."""
         raise NotImplementedError

@@ -13,7 +13,7 @@ from autoctr.data.encode.clock import Timeline
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.history import History
 from autoctr.data.encode.numeric import CYCLES, Datetime, Elapsed, Vector
-from autoctr.data.encode.statistics import Folds, Part, Statistic
+from autoctr.data.encode.statistics import Folds, KeyPart, Statistic
 
 MIN_VALUES_FOR_STATISTICS = 16  # an embedding learns all there is to know about fewer
 BINS_IN_COMBINATIONS = 16
@@ -39,7 +39,7 @@ def histories(
     ids = _ids(encoders)
     others = [part for part in _by_likelihood(schema, encoders)[0] if part not in ids and part.column != schema.time]
     others += [
-        Part(name=f"{encoder.column} (first item)", column=encoder.column, channel=f"{encoder.key}.id")
+        KeyPart(name=f"{encoder.column} (first item)", column=encoder.column, channel=f"{encoder.key}.id")
         for encoder in encoders
         if isinstance(encoder, Multi)
     ]
@@ -56,15 +56,15 @@ def turnover(ids: np.ndarray, timeline: Timeline, n_later: int) -> float:
     return round(float(1 - is_known[in_order[-n_later:]].mean()), 3)
 
 
-def _ids(encoders: Sequence[ColumnEncoder]) -> list[Part]:
+def _ids(encoders: Sequence[ColumnEncoder]) -> list[KeyPart]:
     plain = (encoder for encoder in encoders if type(encoder) is Categorical)
     return [_parts(encoder)[0] for encoder in plain if encoder.n_ids() - FIRST_ID >= MIN_VALUES_FOR_STATISTICS]
 
 
-def _by_likelihood(schema: Schema, encoders: Sequence[ColumnEncoder]) -> tuple[list[Part], list[Part]]:
+def _by_likelihood(schema: Schema, encoders: Sequence[ColumnEncoder]) -> tuple[list[KeyPart], list[KeyPart]]:
     """The columns' likelier readings, and the ids of those that are more likely quantities."""
-    likelier: list[Part] = []
-    second_readings: list[Part] = []
+    likelier: list[KeyPart] = []
+    second_readings: list[KeyPart] = []
     for encoder in encoders:
         spec = schema.columns[encoder.column]
         if not spec.is_read_both_ways or encoder.kind == spec.kind:
@@ -74,15 +74,16 @@ def _by_likelihood(schema: Schema, encoders: Sequence[ColumnEncoder]) -> tuple[l
     return likelier, second_readings
 
 
-def _parts(encoder: ColumnEncoder) -> list[Part]:
-    name, key = encoder.column, encoder.key
+def _parts(encoder: ColumnEncoder) -> list[KeyPart]:
+    name = encoder.column
+    key = encoder.key
     if isinstance(encoder, Categorical):
-        return [] if isinstance(encoder, Multi) else [Part(name=name, column=name, channel=f"{key}.id")]
+        return [] if isinstance(encoder, Multi) else [KeyPart(name=name, column=name, channel=f"{key}.id")]
     if isinstance(encoder, Vector):
         return []
     shown = f"{name} (time since)" if isinstance(encoder, Elapsed) else name
-    bins = Part(name=shown, column=name, channel=f"{key}.bin", step=math.ceil(encoder.n_bins / BINS_IN_COMBINATIONS))
+    bins = KeyPart(name=shown, column=name, channel=f"{key}.bin", step=math.ceil(encoder.n_bins / BINS_IN_COMBINATIONS))
     if not isinstance(encoder, Datetime):
         return [bins]
-    cycles = [Part(name=f"{name} ({cycle})", column=name, channel=f"{key}.{cycle}") for cycle in CYCLES]
+    cycles = [KeyPart(name=f"{name} ({cycle})", column=name, channel=f"{key}.{cycle}") for cycle in CYCLES]
     return [*cycles, bins] if encoder.has_trend else cycles

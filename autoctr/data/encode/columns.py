@@ -6,7 +6,7 @@ from autoctr.data.columns.schema import Schema
 from autoctr.data.encode.categorical import Categorical, Multi
 from autoctr.data.encode.channels import Columns
 from autoctr.data.encode.numeric import Datetime, Elapsed, Numeric, Vector
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 
 ColumnEncoder = Categorical | Multi | Numeric | Datetime | Elapsed | Vector
 
@@ -16,12 +16,14 @@ def fit(
     name: str,
     schema: Schema,
     training: Columns,
-    tables: Tables,
+    tables: LookupTables,
     fitted: Mapping[str, Sequence[ColumnEncoder]],
 ) -> list[ColumnEncoder]:
     """The column's encoder, with the key c<index>, and any second one, with the key n<index>."""
-    spec, column = schema.columns[name], training[name]
-    key, second_key = f"c{index}", f"n{index}"
+    spec = schema.columns[name]
+    column = training[name]
+    key = f"c{index}"
+    second_key = f"n{index}"
     listed = [(training[other], own) for other, own in schema.features.items() if own.items_of == name]
     if spec.is_read_both_ways:
         return [Categorical.fit(key, column, spec, tables, listed), Numeric.fit(second_key, column, spec)]

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.regression import Regression
-from autoctr.data.encode.statistics import Folds, Part
+from autoctr.data.encode.statistics import Folds, KeyPart
 
 SAMPLE_ROWS = 200_000
 MAX_PARTS = 14  # whose 91 pairs are all tried
@@ -26,12 +26,12 @@ Members = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Combination:
-    parts: tuple[Part, ...]
+    parts: tuple[KeyPart, ...]
     is_weak: bool  # it adds no more than chance to the regression, though a network may gain from many such
 
 
 def choose(
-    parts: list[Part], second_readings: list[Part], channels: Channels, folds: Folds, limit: int
+    parts: list[KeyPart], second_readings: list[KeyPart], channels: Channels, folds: Folds, limit: int
 ) -> list[Combination]:
     """Up to `limit` combinations, best first. A larger limit only adds to the end.
 
@@ -47,7 +47,8 @@ def choose(
     if second_readings and (room := MAX_PARTS - len(shortlist)):
         more_codes = [part.codes(channels, sample) for part in second_readings]
         shortlist += [len(parts) + index for index in _shortlist(more_codes, fit, room)]
-        parts, codes = parts + second_readings, codes + more_codes
+        parts = parts + second_readings
+        codes = codes + more_codes
     for index in shortlist:
         fit.add(fit.leave_one_out(codes[index]))
 
@@ -70,7 +71,7 @@ def choose(
 class _Candidates:
     """Combinations, by the gain that each had when it was last looked at. A member is a place among the parts."""
 
-    def __init__(self, parts: list[Part], codes: list[np.ndarray], fit: Regression) -> None:
+    def __init__(self, parts: list[KeyPart], codes: list[np.ndarray], fit: Regression) -> None:
         self._parts = parts
         self._codes = codes
         self._n_values = [int(own.max()) + 1 for own in codes]

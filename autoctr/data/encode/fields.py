@@ -90,6 +90,11 @@ def make_fields(catalog: Catalog, encoding: Encoding) -> list[Field]:
     return _with_shared_rows(fields, catalog)
 
 
+def count_rows(fields: Sequence[Field]) -> int:
+    """Of the embedding table, with its row for padding."""
+    return 1 + sum(field.n_rows for field in fields)
+
+
 def first_rows(fields: Sequence[Field]) -> list[int]:
     """Where each field's ids start in the table, whose row 0 is padding."""
     starts = list(accumulate((field.n_rows for field in fields), initial=1))
@@ -143,7 +148,8 @@ def _with_shared_rows(fields: list[Field], catalog: Catalog) -> list[Field]:
     places = {field.channel: place for place, field in enumerate(fields)}
     for encoder in catalog.columns:
         if isinstance(encoder, Multi) and encoder.shares and encoder.width > 1:
-            own, candidate = places.get(f"{encoder.key}.id"), places.get(f"{encoder.shares}.id")
+            own = places.get(f"{encoder.key}.id")
+            candidate = places.get(f"{encoder.shares}.id")
             if own is not None and candidate is not None:
                 fields[own] = replace(fields[own], candidate=candidate, n_ids=fields[candidate].n_ids)
     return fields
@@ -162,7 +168,8 @@ def _vector(encoder: Vector) -> list[Field]:
     """A field takes two numbers, so each pair of the vector's is one."""
     elements = [Number(channel, 1 / VALUE_UNIT) for channel in encoder.value_channels]
     pairs = zip(elements[::2], [*elements[1::2], elements[-1]])
-    name, presence = encoder.column, f"{encoder.key}.bin"
+    name = encoder.column
+    presence = f"{encoder.key}.bin"
     return [Field(f"{name} (pair {i + 1})", (name,), presence, n_ids=2, numbers=pair) for i, pair in enumerate(pairs)]
 
 

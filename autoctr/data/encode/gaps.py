@@ -101,8 +101,10 @@ def _differ(count: int, total: int, other_count: int, other_total: int) -> bool:
         return False
     pooled = (count + other_count) / (total + other_total)
     standard_error = math.sqrt(pooled * (1 - pooled) * (1 / total + 1 / other_total))
-    log_odds, other_log_odds = (
-        math.log((k + 0.5) / (n - k + 0.5)) for k, n in ((count, total), (other_count, other_total))
-    )
-    is_large = abs(log_odds - other_log_odds) >= math.log(MIN_ODDS_RATIO)
+    is_large = abs(_log_odds(count, total) - _log_odds(other_count, other_total)) >= math.log(MIN_ODDS_RATIO)
     return is_large and change >= MIN_STANDARD_ERRORS * standard_error
+
+
+def _log_odds(count: int, total: int) -> float:
+    """Half a row on each side keeps it finite."""
+    return math.log((count + 0.5) / (total - count + 0.5))

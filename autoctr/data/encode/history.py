@@ -59,7 +59,8 @@ class History(Keyed):
     def renumbered(self, table: pa.Table, new_ids: Mapping[str, np.ndarray]) -> pa.Table:
         """The table after some channels' ids have changed. A key is dropped if one of its ids is now unseen."""
         old_keys = table["key"].to_numpy()[1:]
-        keys, is_kept = np.zeros_like(old_keys), np.ones(len(old_keys), bool)
+        keys = np.zeros_like(old_keys)
+        is_kept = np.ones(len(old_keys), bool)
         for place, part in enumerate(reversed(self.parts)):
             codes = (old_keys >> (place * KEY_BITS)) % (1 << KEY_BITS)
             if part.channel in new_ids:

@@ -14,7 +14,7 @@ from autoctr.data.encode.clock import STRAY_SHARE, Timeline
 from autoctr.data.encode.history import N_SCALES, History
 from autoctr.data.encode.ledger import Ledger
 from autoctr.data.encode.regression import Regression, click_rate
-from autoctr.data.encode.statistics import COUNT_UNIT, RATE_UNIT, Part
+from autoctr.data.encode.statistics import COUNT_UNIT, RATE_UNIT, KeyPart
 
 SAMPLE_ROWS = 200_000  # the latest, as a random sample would thin out every key's past
 MAX_IDS, MAX_PAIRS = 4, 4
@@ -33,16 +33,16 @@ def time_scales(times: np.ndarray, refresh: int | None) -> tuple[float, ...]:
     if first == last:
         return ()
     shortest = min(SHORTEST_SCALE * (last - first), SHORTEST_REFRESH_SHARE * (refresh or np.inf))
-    return tuple(
-        rounded(scale, SCALE_DIGITS) for scale in np.geomspace(shortest, LONGEST_SCALE * (last - first), N_SCALES)
-    )
+    scales = np.geomspace(shortest, LONGEST_SCALE * (last - first), N_SCALES)
+    return tuple(rounded(scale, SCALE_DIGITS) for scale in scales)
 
 
 def choose(
-    ids: Sequence[Part], others: Sequence[Part], channels: Channels, timeline: Timeline, scales: tuple[float, ...]
-) -> list[tuple[Part, ...]]:
+    ids: Sequence[KeyPart], others: Sequence[KeyPart], channels: Channels, timeline: Timeline, scales: tuple[float, ...]
+) -> list[tuple[KeyPart, ...]]:
     """Some of the `ids`, and some pairs of one of those with another id or one of the `others`."""
-    events, rows = timeline.events[-SAMPLE_ROWS:], timeline.rows[-SAMPLE_ROWS:]
+    events = timeline.events[-SAMPLE_ROWS:]
+    rows = timeline.rows[-SAMPLE_ROWS:]
     sample = {part.channel: channels[part.channel][rows] for part in (*ids, *others)}
     in_order = Timeline(events, np.arange(len(rows)))
     fit = Regression(events.labels, events.impressions)
@@ -54,12 +54,12 @@ def choose(
     for part in partners:
         fit.add(fit.leave_one_out(part.codes(sample)))
 
-    def features(parts: tuple[Part, ...]) -> np.ndarray:
+    def features(parts: tuple[KeyPart, ...]) -> np.ndarray:
         history = History(key="h0", parts=parts, prior=prior, scales=scales)
         own = as_features(history.replay(sample, in_order, Ledger(scales)))
         return own - own.mean(1, keepdims=True)
 
-    def best(candidates: Sequence[tuple[Part, ...]], limit: int) -> list[tuple[Part, ...]]:
+    def best(candidates: Sequence[tuple[KeyPart, ...]], limit: int) -> list[tuple[KeyPart, ...]]:
         known = [features(parts) for parts in candidates]
         return [candidates[index] for index in _forward_selection(known, fit, limit)]
 

@@ -62,9 +62,9 @@ class Ledger:
             if span.stop - span.start <= BLOCK_ROWS:
                 yield span, self._count(keys_of(span), events[span])
                 continue
-            blocks = [
-                slice(start, min(start + BLOCK_ROWS, span.stop)) for start in range(span.start, span.stop, BLOCK_ROWS)
-            ]
+            # One period is too large for a block. All its rows see the past before any of them is counted.
+            starts = range(span.start, span.stop, BLOCK_ROWS)
+            blocks = [slice(start, min(start + BLOCK_ROWS, span.stop)) for start in starts]
             for block in blocks:
                 yield block, self._summaries[self._find(keys_of(block)).clip(0)]
             for block in blocks:
@@ -91,7 +91,8 @@ class Ledger:
         return before[groups]
 
     def _summarise(self, groups: np.ndarray, n_groups: int, events: Events) -> np.ndarray:
-        first, last = np.full(n_groups, np.inf), np.full(n_groups, -np.inf)
+        first = np.full(n_groups, np.inf)
+        last = np.full(n_groups, -np.inf)
         np.minimum.at(first, groups, events.times)
         np.maximum.at(last, groups, events.times)
         n_shown = np.ones(len(events)) if events.impressions is None else events.impressions.astype(float)
@@ -126,11 +127,13 @@ class Ledger:
         if (n_too_many := len(self._keys) - 1 - MAX_KEYS) > 0:
             is_kept = np.ones(len(self._keys), bool)
             is_kept[1 + np.argpartition(self._summaries[1:, LAST], n_too_many)[:n_too_many]] = False
-            self._keys, self._summaries = self._keys[is_kept], self._summaries[is_kept]
+            self._keys = self._keys[is_kept]
+            self._summaries = self._summaries[is_kept]
 
     def _empty(self, n_keys: int) -> np.ndarray:
         summaries = np.zeros((n_keys, 4 + 2 * len(self._scales)))
-        summaries[:, FIRST], summaries[:, LAST] = np.inf, -np.inf
+        summaries[:, FIRST] = np.inf
+        summaries[:, LAST] = -np.inf
         return summaries
 
 

@@ -12,7 +12,7 @@ from autoctr.data.columns import lists, numbers, times, values
 from autoctr.data.columns.schema import ColumnSpec
 from autoctr.data.encode.bundle import Bundle
 from autoctr.data.encode.channels import MISSING, Channels, Columns, Encoder
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.data.read.column import Column
 from autoctr.errors import UserError
 
@@ -67,7 +67,7 @@ class Numeric(Scaled):
         )
 
     @classmethod
-    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: LookupTables) -> Channels:
         read = [columns[encoder.column] for encoder in encoders]
         bundle = Bundle([column.texts for column in read])
         amounts, needs_care = numbers.parse_unambiguous(bundle.texts)
@@ -131,7 +131,7 @@ class Datetime(Scaled):
         return cls(key=key, column=column.name, time_format=spec.time_format, has_trend=has_trend, **scale)
 
     @classmethod
-    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: LookupTables) -> Channels:
         read = [columns[encoder.column] for encoder in encoders]
         seconds = [times.as_seconds(column, encoder.time_format) for encoder, column in zip(encoders, read)]
         channels = _quantised(encoders, seconds, [column.codes for column in read])
@@ -166,7 +166,7 @@ class Elapsed(Scaled):
         )
 
     @classmethod
-    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: LookupTables) -> Channels:
         seconds = [
             _by_row(columns[own.event_column], own.event_format) - _by_row(columns[own.column], own.time_format)
             for own in encoders
@@ -203,7 +203,7 @@ class Vector(Encoder):
         return [f"{self.key}.value{index}" for index in range(len(self.means))]
 
     @classmethod
-    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: Tables) -> Channels:
+    def encode_all(cls, encoders: Sequence[Self], columns: Columns, tables: LookupTables) -> Channels:
         channels: Channels = {}
         for encoder in encoders:
             channels |= encoder._channels(columns[encoder.column])

@@ -8,10 +8,10 @@ import numpy as np
 N_STEPS = 2  # of Newton's method, for features that are added
 MAX_STEP = 2  # logits. Newton's method overshoots where a row's prediction is far off.
 MAX_LOGIT = 12  # so that no row's curvature vanishes in float32
-MIN_RATE = 1e-6
+MIN_RATE = 1e-6  # far below any log's click rate
 
 
-def click_rate(labels: np.ndarray, impressions: np.ndarray | None) -> np.floating:
+def click_rate(labels: np.ndarray, impressions: np.ndarray | None = None) -> np.floating:
     """Never 0 or 1, so that it has a logit."""
     return np.clip(np.average(labels, weights=impressions), MIN_RATE, 1 - MIN_RATE)
 

@@ -5,12 +5,13 @@ from collections import defaultdict
 from autoctr.data.encode.catalog import Catalog
 from autoctr.data.encode.channels import Channels, Columns, Encoder
 from autoctr.data.encode.counters import Counters
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 
 
 class RowEncoder:
-    def __init__(self, catalog: Catalog, tables: Tables, counters: list[Counters] | None = None) -> None:
-        self.catalog, self.tables = catalog, tables
+    def __init__(self, catalog: Catalog, tables: LookupTables, counters: list[Counters] | None = None) -> None:
+        self.catalog = catalog
+        self.tables = tables
         self.column_names = catalog.column_names
         self.counters = Counters.of(catalog.statistics, tables) if counters is None else counters
         self.clock = catalog.clock if catalog.fading_histories else None

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from autoctr.config import Config
 from autoctr.data.encode.channels import Channels
 from autoctr.data.encode.ledger import NO_KEY
-from autoctr.data.encode.tables import Key, Tables
+from autoctr.data.encode.tables import Key, LookupTables
 
 N_FOLDS = 10
 KEY_BITS = 21  # for each part of a key
@@ -25,7 +25,7 @@ RATE_UNIT = 24  # one logit in a `rate` channel
 MAX_COUNT_CODE, MAX_RATE_CODE = 255, 127  # each fits a byte
 
 
-class Part(Config):
+class KeyPart(Config):
     name: str
     column: str
     channel: str
@@ -64,7 +64,8 @@ class Folds:
 
     def tally(self, slots: np.ndarray, rows: slice | np.ndarray, n_slots: int) -> np.ndarray:
         """[slots, 2]: the negatives and the positives among these rows."""
-        slots, labels = slots[: len(self.labels)][rows], self.labels[rows]
+        slots = slots[: len(self.labels)][rows]
+        labels = self.labels[rows]
         if self.impressions is None:
             return np.bincount(slots * 2 + labels, minlength=2 * n_slots).astype(np.int32).reshape(-1, 2)
         n_shown = self.impressions[rows].astype(float)
@@ -75,7 +76,7 @@ class Keyed(Config):
     """What is counted for each value of a column, or of a combination of columns."""
 
     key: Key
-    parts: tuple[Part, ...]
+    parts: tuple[KeyPart, ...]
     is_weak: bool = False  # see `Combination`
 
     def keys(self, channels: Channels) -> np.ndarray:
@@ -87,11 +88,13 @@ class Statistic(Keyed):
 
     kind: Literal["statistic"] = "statistic"
 
-    def fit(self, channels: Channels, folds: Folds, tables: Tables) -> Channels:
+    def fit(self, channels: Channels, folds: Folds, tables: LookupTables) -> Channels:
         """Fill the table, and return the channels for all rows."""
-        keys, n_train = self.keys(channels), len(folds.labels)
+        keys = self.keys(channels)
+        n_train = len(folds.labels)
         if len(self.parts) == 1:  # ids are their own rows
-            known, slots = pa.array(np.arange(keys[:n_train].max() + 1)), keys
+            known = pa.array(np.arange(keys[:n_train].max() + 1))
+            slots = keys
             slots[slots >= len(known)] = len(known)
         else:
             known = pa.array(keys[: min(n_train, KEY_ROWS)]).unique()
@@ -104,8 +107,10 @@ class Statistic(Keyed):
             sums[-1] = 0
             return sums
 
-        prior, total = float(np.average(folds.labels, weights=folds.impressions)), tally(slice(None))
-        counts, rates = np.empty(len(slots), np.uint8), np.empty(len(slots), np.int8)
+        prior = float(np.average(folds.labels, weights=folds.impressions))
+        total = tally(slice(None))
+        counts = np.empty(len(slots), np.uint8)
+        rates = np.empty(len(slots), np.int8)
         for rows in folds.rows:
             counts[rows], rates[rows] = _codes(total - tally(rows), slots[rows], prior)
         counts[n_train:], rates[n_train:] = _codes(total, slots[n_train:], prior)

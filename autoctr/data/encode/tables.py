@@ -19,7 +19,7 @@ FEW_LOOK_UPS = 200  # for each table
 ROWS_HASHED_PER_LOOK_UP = 4
 
 
-class Tables:
+class LookupTables:
     def __init__(self) -> None:
         self._tables: dict[str, pa.Table] = {}
         self._indexes: dict[str, dict[str, int]] = {}
@@ -34,10 +34,11 @@ class Tables:
     def keys(self) -> list[str]:
         return list(self._tables)
 
-    def copy(self) -> "Tables":
+    def copy(self) -> "LookupTables":
         """Replacing a table in the copy leaves this one alone."""
-        other = Tables()
-        other._tables, other._indexes = dict(self._tables), dict(self._indexes)
+        other = LookupTables()
+        other._tables = dict(self._tables)
+        other._indexes = dict(self._indexes)
         return other
 
     def find(self, keys: Sequence[str], owners: np.ndarray, texts: pa.Array) -> np.ndarray:

@@ -17,7 +17,7 @@ from autoctr.data.encode.channels import FIRST_ID, PADDING, Channels, Columns
 from autoctr.data.encode.columns import ColumnEncoder
 from autoctr.data.encode.history import History
 from autoctr.data.encode.ledger import BLOCK_ROWS, Ledger
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.data.labelled import LabelledRows
 
 MAX_THREADS = 4  # each holds a ledger
@@ -30,19 +30,21 @@ class Replayed:
 
     channels: Channels
     catalog: Catalog
-    tables: Tables
+    tables: LookupTables
 
 
-def replay(catalog: Catalog, tables: Tables, rows: LabelledRows, skips_counted: bool = False) -> Replayed:
+def replay(catalog: Catalog, tables: LookupTables, rows: LabelledRows, skips_counted: bool = False) -> Replayed:
     """Encode the rows period by period, counting each period once it is over. `tables` is left as it is."""
     clock = catalog.clock
     assert clock
     tables = tables.copy()
     channels = encode_with_new_ids(catalog.columns, tables, rows.columns)
-    times, outcomes = clock.without_strays(clock.times(rows.columns)), rows.outcomes
+    times = clock.without_strays(clock.times(rows.columns))
+    outcomes = rows.outcomes
     if skips_counted:
         n_shown = 1 if outcomes.impressions is None else outcomes.impressions
-        outcomes = replace(outcomes, impressions=n_shown * ~already_counted(catalog, tables, rows))
+        is_counted = already_counted(catalog, tables, rows)
+        outcomes = replace(outcomes, impressions=np.where(is_counted, 0, n_shown))
     timeline = clock.later(times, outcomes)
 
     def replay_one(history: History) -> Channels:
@@ -62,7 +64,7 @@ def replay(catalog: Catalog, tables: Tables, rows: LabelledRows, skips_counted: 
     return Replayed(channels, catalog.replace(clock=clock.replace(until=until)), tables)
 
 
-def encode_with_new_ids(encoders: Iterable[ColumnEncoder], tables: Tables, columns: Columns) -> Channels:
+def encode_with_new_ids(encoders: Iterable[ColumnEncoder], tables: LookupTables, columns: Columns) -> Channels:
     """The values that the vocabularies lack are appended to them first."""
     channels: Channels = {}
     for encoder in encoders:
@@ -84,7 +86,7 @@ def for_each[Result](work: Callable[[History], Result], histories: Sequence[Hist
             yield work(history)
 
 
-def already_counted(catalog: Catalog, tables: Tables, rows: LabelledRows) -> np.ndarray:
+def already_counted(catalog: Catalog, tables: LookupTables, rows: LabelledRows) -> np.ndarray:
     """The rows from before the last counted one, and those of its very time that look like one that was counted."""
     assert catalog.clock
     times = catalog.clock.times(rows.columns)
@@ -111,13 +113,15 @@ def recount(replayed: Replayed) -> tuple[Replayed, dict[str, np.ndarray]]:
 
     The tables and channels are replaced in place, as there may be no room for both.
     """
-    catalog, tables, channels = replayed.catalog, replayed.tables, replayed.channels
+    catalog = replayed.catalog
+    tables = replayed.tables
+    channels = replayed.channels
     encoders = {encoder.key: encoder for encoder in catalog.columns}
     new_ids: dict[str, np.ndarray] = {}
-    for owner in catalog.columns:
-        if not isinstance(owner, Categorical) or owner.vocabulary != owner.key:
+    for owner in catalog.id_encoders:
+        if owner.vocabulary != owner.key:
             continue
-        users = [e for e in catalog.columns if isinstance(e, Categorical) and e.vocabulary == owner.key]
+        users = [encoder for encoder in catalog.id_encoders if encoder.vocabulary == owner.key]
         found = np.concatenate([channels[f"{user.key}.id"].ravel() for user in users])
         count_runs, renumbering = owner.recount(found[found >= FIRST_ID], tables)
         for user in users:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from autoctr.data.columns import ids, values
 from autoctr.data.encode.bundle import Bundle
 from autoctr.data.encode.channels import FIRST_ID, MISSING, UNSEEN
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 
 
 class Reader(Protocol):
@@ -20,8 +20,8 @@ class Reader(Protocol):
     def folds_case(self) -> bool: ...
 
 
-def look_up(readers: Sequence[Reader], bundle: Bundle, tables: Tables) -> np.ndarray:
-    """The id of each text, by the reader of its part.
+def look_up(readers: Sequence[Reader], bundle: Bundle, tables: LookupTables) -> np.ndarray:
+    """The id of each text, by the reader of its column.
 
     A text that training saw is that value. Any other may still be a known value spelled otherwise, or a null.
     """
@@ -33,7 +33,7 @@ def look_up(readers: Sequence[Reader], bundle: Bundle, tables: Tables) -> np.nda
     return found
 
 
-def _second_look(readers: Sequence[Reader], owners: np.ndarray, written: pa.Array, tables: Tables) -> np.ndarray:
+def _second_look(readers: Sequence[Reader], owners: np.ndarray, written: pa.Array, tables: LookupTables) -> np.ndarray:
     """For texts that are in no vocabulary as they were written."""
     keys = [reader.vocabulary for reader in readers]
     found = np.full(len(written), UNSEEN, np.int32)
@@ -60,5 +60,5 @@ def _normalised(readers: Sequence[Reader], owners: np.ndarray, written: pa.Array
     return pc.if_else(folds_case, pc.utf8_lower(texts), texts) if folds_case.any() else texts
 
 
-def _ids(keys: Sequence[str], owners: np.ndarray, texts: pa.Array, tables: Tables) -> np.ndarray:
+def _ids(keys: Sequence[str], owners: np.ndarray, texts: pa.Array, tables: LookupTables) -> np.ndarray:
     return FIRST_ID + tables.find(keys, owners, texts)  # a row of -1 gives UNSEEN

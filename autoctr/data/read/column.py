@@ -59,12 +59,13 @@ class Column:
         return cls(name, pa.array([""], pa.large_string()), np.zeros(n_rows, np.int32))
 
     @classmethod
-    def concatenate(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        merged = pa.concat_arrays([part.texts for part in parts]).dictionary_encode()
-        maps = np.split(merged.indices.to_numpy(), np.cumsum([len(part.texts) for part in parts[:-1]]))
-        return cls(parts[0].name, merged.dictionary, np.concatenate([m.take(p.codes) for m, p in zip(maps, parts)]))
+    def concatenate(cls, chunks: Sequence[Self]) -> Self:
+        if len(chunks) == 1:
+            return chunks[0]
+        merged = pa.concat_arrays([chunk.texts for chunk in chunks]).dictionary_encode()
+        maps = np.split(merged.indices.to_numpy(), np.cumsum([len(chunk.texts) for chunk in chunks[:-1]]))
+        codes = [new_codes.take(chunk.codes) for new_codes, chunk in zip(maps, chunks)]
+        return cls(chunks[0].name, merged.dictionary, np.concatenate(codes))
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -48,7 +48,8 @@ def _batch(lines: list[str]) -> pa.RecordBatch:
     if lines and ":" not in lines[0].split()[0]:
         columns["label"] = pc.list_element(tokens, 0)
         tokens = pc.list_slice(tokens, 1)
-    entries, rows = pc.extract_regex(tokens.flatten(), ENTRY), pc.list_parent_indices(tokens).to_numpy()
+    entries = pc.extract_regex(tokens.flatten(), ENTRY)
+    rows = pc.list_parent_indices(tokens).to_numpy()
     if entries.null_count:
         bad = tokens.flatten().filter(entries.is_null())[0].as_py()
         raise UserError(f"{bad!r} is neither field:id:value (libffm) nor id:value (libsvm).")

@@ -33,7 +33,7 @@ class Stored(NamedTuple):
     n_code_bytes: int
 
 
-class Table:
+class RawTable:
     def __init__(self, on_progress: OnProgress = lambda _: None, ignored: Collection[str] = ()) -> None:
         self.n_rows = 0
         self.headerless: list[str] | None = None  # the columns of a file with no header
@@ -55,7 +55,8 @@ class Table:
     def append(self, source: Source, needed: Collection[str] | None = None) -> np.ndarray:
         """Add the source's rows and return their numbers. By default all its columns are kept."""
         self._whole_columns.clear()
-        start, aligner = self.n_rows, source.aligner()
+        start = self.n_rows
+        aligner = source.aligner()
         first_origin: str | None = None
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             for batch in read_ahead(source.batches(replace(self._hints, expected=needed or ()))):

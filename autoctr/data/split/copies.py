@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 
 from autoctr.data.columns import kinds
-from autoctr.data.read.table import Table
-from autoctr.data.split.survey import Key, Survey
+from autoctr.data.read.table import RawTable
+from autoctr.data.split.survey import Survey, SurveyedColumn
 
 PROBE_ROWS = 200_000
 MAX_PACKED = 2**32  # columns are packed into one number until the next could overflow it
@@ -14,7 +14,7 @@ MIN_EXPECTED_DISAGREEMENTS = 10  # with fewer, agreement shows nothing
 MAX_DISAGREEMENT = 0.25  # as a share of what separate events would show
 
 
-def find(table: Table, survey: Survey, columns: list[str], labels: np.ndarray) -> np.ndarray | None:
+def find(table: RawTable, survey: Survey, columns: list[str], labels: np.ndarray) -> np.ndarray | None:
     """For each row, the first of its copies, or None if no row has any. Only the rows with `labels` are searched.
 
     Equal rows are often separate events: the same user sees the same ad again. Those differ in their labels, and
@@ -43,13 +43,16 @@ def find(table: Table, survey: Survey, columns: list[str], labels: np.ndarray) -
     return originals
 
 
-def _is_row_id(key: Key) -> bool:
+def _is_row_id(key: SurveyedColumn) -> bool:
     return len(key.column.texts) == len(key.column) and kinds.is_row_id(key.column)
 
 
-def _equal_rows(table: Table, columns: list[str], rows: np.ndarray, by_chance: float) -> tuple[np.ndarray, np.ndarray]:
+def _equal_rows(
+    table: RawTable, columns: list[str], rows: np.ndarray, by_chance: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have more equals than chance explains, and a number for each such family."""
-    families, n_families = np.zeros(len(rows), np.int64), 1
+    families = np.zeros(len(rows), np.int64)
+    n_families = 1
     for name in columns:
         column = table.sample(name, rows)
         families = families * len(column.texts) + column.codes
@@ -57,9 +60,11 @@ def _equal_rows(table: Table, columns: list[str], rows: np.ndarray, by_chance: f
         if n_families < MAX_PACKED and name != columns[-1]:
             continue
         renumbered = pa.array(families).dictionary_encode()
-        families, n_families = renumbered.indices.to_numpy().astype(np.int64), len(renumbered.dictionary)
+        families = renumbered.indices.to_numpy().astype(np.int64)
+        n_families = len(renumbered.dictionary)
         has_equal = np.bincount(families)[families] > 1
-        rows, families = rows[has_equal], families[has_equal]
+        rows = rows[has_equal]
+        families = families[has_equal]
         if not len(rows):
             return rows, families
     n_equals = np.bincount(families)[families] - 1

@@ -8,7 +8,7 @@ import numpy as np
 from autoctr.data.columns import numbers, times, values
 from autoctr.data.read import names
 from autoctr.data.read.column import Column
-from autoctr.data.read.table import Table
+from autoctr.data.read.table import RawTable
 from autoctr.data.split.survey import NEARLY_ALL, Survey
 from autoctr.errors import UserError
 
@@ -24,7 +24,7 @@ MAX_BACK_STEPS = 0.1  # for each step forward, in a column that counts as in ord
 
 
 @dataclass(frozen=True)
-class Candidate:
+class DateColumn:
     name: str
     seconds: np.ndarray  # in the survey's rows
     is_named_as_event: bool
@@ -39,13 +39,13 @@ class Candidate:
     def is_bare_day(self) -> bool:
         return not np.nan_to_num(self.seconds % times.DAY).any()
 
-    def agrees_with(self, other: "Candidate") -> bool:
+    def agrees_with(self, other: "DateColumn") -> bool:
         """As a day does with its exact time, or a time with that of its logging."""
         lag = min(times.DAY, np.nanmax(self.seconds) - np.nanmin(self.seconds))
         return bool((np.abs(self.seconds - other.seconds) > lag).mean() <= 1 - NEARLY_ALL)
 
 
-def find_formats(table: Table, survey: Survey, preferred: str | None, optional: Collection[str]) -> dict[str, str]:
+def find_formats(table: RawTable, survey: Survey, preferred: str | None, optional: Collection[str]) -> dict[str, str]:
     """The format of each column that holds dates. Those that are `optional` may stay ambiguous."""
     formats = {}
     for name, key in survey.keys.items():
@@ -116,13 +116,13 @@ def _question(dates: list[str]) -> UserError:
     )
 
 
-def _examine(name: str, time_format: str, survey: Survey, dates: Collection[str]) -> Candidate | None:
+def _examine(name: str, time_format: str, survey: Survey, dates: Collection[str]) -> DateColumn | None:
     seconds = read(survey.keys[name].column, time_format)
     known = seconds[np.isfinite(seconds)]
     if len(known) < len(seconds) / 2 or known.min() == known.max():
         return None
     is_fixed = any(key.fixes(seconds) for other, key in survey.keys.items() if other not in dates)
-    candidate = Candidate(name, seconds, _is_named_as_event(name), _is_in_order(known), not is_fixed)
+    candidate = DateColumn(name, seconds, _is_named_as_event(name), _is_in_order(known), not is_fixed)
     # An id fixes a request's time as it does a signup's. But only the signup is commonly a bare day.
     return None if candidate.is_bare_day and not candidate.n_signs else candidate
 
@@ -141,7 +141,8 @@ def _counts_time(column: Column) -> bool:
 def _is_in_order(row_times: np.ndarray, strictly: bool = False) -> bool:
     """Oldest or newest first. Late arrivals, or the start of another user's rows, may step back now and then."""
     steps = np.diff(row_times)
-    n_forward, n_back = (steps > 0).sum(), (steps < 0).sum()
+    n_forward = (steps > 0).sum()
+    n_back = (steps < 0).sum()
     return bool(min(n_forward, n_back) <= (0 if strictly else MAX_BACK_STEPS * max(n_forward, n_back)))
 
 

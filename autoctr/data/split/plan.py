@@ -7,7 +7,7 @@ import numpy as np
 
 from autoctr.data.columns import times
 from autoctr.data.columns.schema import Overrides
-from autoctr.data.read.table import Table
+from autoctr.data.read.table import RawTable
 from autoctr.data.split import clusters, copies, cut, event_time, requests
 from autoctr.data.split.survey import Survey
 from autoctr.errors import UserError
@@ -26,7 +26,7 @@ class Structure:
     requests: list[str]
 
     @classmethod
-    def of(cls, table: Table, survey: Survey, labels: np.ndarray, given: Overrides, will_cut: bool) -> "Structure":
+    def of(cls, table: RawTable, survey: Survey, labels: np.ndarray, given: Overrides, will_cut: bool) -> "Structure":
         formats = _time_formats(table, survey, given)
         time = _event_time(survey, formats, given, asks=will_cut and not given.shuffle)
         if time and time not in formats:
@@ -53,7 +53,7 @@ class Split:
 
 
 def split(
-    table: Table,
+    table: RawTable,
     structure: Structure,
     labels: np.ndarray,
     given_rows: dict[str, np.ndarray],
@@ -79,7 +79,7 @@ def split(
     return Split(rows, cut_roles, time, time_format, list(groupings), row_clusters, is_copy, periods)
 
 
-def refuse_earlier_parts(table: Table, structure: Structure, given_rows: dict[str, np.ndarray]) -> None:
+def refuse_earlier_parts(table: RawTable, structure: Structure, given_rows: dict[str, np.ndarray]) -> None:
     """For a user who asked for a split by time, and gave parts too."""
     time = structure.event_time
     if time is None or len(given_rows) == 1:
@@ -99,7 +99,7 @@ def _periods(rows: dict[str, np.ndarray], row_times: np.ndarray, time_format: st
     return periods
 
 
-def _time_formats(table: Table, survey: Survey, given: Overrides) -> dict[str, str]:
+def _time_formats(table: RawTable, survey: Survey, given: Overrides) -> dict[str, str]:
     """A schema's format holds as long as it fits the file."""
     schema = given.schema_file
     specs = schema.columns if schema and not given.time_format else {}
@@ -128,7 +128,7 @@ def _event_time(survey: Survey, formats: dict[str, str], given: Overrides, asks:
 
 
 def _order(
-    table: Table, structure: Structure, given_rows: dict[str, np.ndarray], given: Overrides
+    table: RawTable, structure: Structure, given_rows: dict[str, np.ndarray], given: Overrides
 ) -> tuple[str | None, np.ndarray | None]:
     """The event time and each row's, unless the rows are shuffled, by the flag or by the user's own test part."""
     time = structure.event_time
@@ -146,7 +146,7 @@ def _order(
 
 
 def _requests(
-    table: Table,
+    table: RawTable,
     structure: Structure,
     given_rows: dict[str, np.ndarray],
     given: Overrides,
@@ -154,7 +154,8 @@ def _requests(
 ) -> dict[str, np.ndarray]:
     """For each column that names a request, a number for each row."""
     candidates = list(structure.requests)
-    moment, schema = structure.event_time, given.schema_file
+    moment = structure.event_time
+    schema = given.schema_file
     is_settled = schema is not None and schema.requests is not None and schema.time is None
     if moment and row_times is None and not is_settled and requests.times_mark_pages(moment, structure.survey):
         candidates.append(moment)
@@ -170,7 +171,7 @@ def _requests(
 
 
 def _copies(
-    table: Table, survey: Survey, own_labels: np.ndarray, given: Overrides, request_columns: list[str]
+    table: RawTable, survey: Survey, own_labels: np.ndarray, given: Overrides, request_columns: list[str]
 ) -> np.ndarray | None:
     """For each row, the first row that it is a copy of, or else itself."""
     if given.schema_file and given.schema_file.independent_rows:

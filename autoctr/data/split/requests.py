@@ -4,8 +4,8 @@ import numpy as np
 
 from autoctr.data.columns.times import DAY
 from autoctr.data.read import names
-from autoctr.data.read.table import Table
-from autoctr.data.split.survey import MIN_REPEATS, Key, Survey, chance_of_match
+from autoctr.data.read.table import RawTable
+from autoctr.data.split.survey import MIN_REPEATS, Survey, SurveyedColumn, chance_of_match
 
 REQUEST_NAMES = (
     *("request", "req", "impression", "imp", "session", "visit"),
@@ -22,7 +22,9 @@ MAX_SECOND_CLICKS = 0.2  # on a page, as a share of those that chance would give
 MIN_PAGES_PER_OWNER = 2
 
 
-def find(table: Table, survey: Survey, labels: np.ndarray, row_times: np.ndarray | None, dates: set[str]) -> list[str]:
+def find(
+    table: RawTable, survey: Survey, labels: np.ndarray, row_times: np.ndarray | None, dates: set[str]
+) -> list[str]:
     """`labels` and `row_times` are those of the table's rows. The survey proposes, and all rows must bear it out."""
     sample_times = None if row_times is None else row_times[survey.rows]
     return [
@@ -31,7 +33,7 @@ def find(table: Table, survey: Survey, labels: np.ndarray, row_times: np.ndarray
         if name not in dates
         and _is_fine(key)
         and _is_request(key, survey, labels[survey.rows], sample_times)
-        and _is_request(Key(table.column(name)), survey, labels, row_times)
+        and _is_request(SurveyedColumn(table.column(name)), survey, labels, row_times)
     ]
 
 
@@ -46,7 +48,7 @@ def times_mark_pages(time_column: str, survey: Survey) -> bool:
     return _is_fine(moment) and any(moment.fixes(key.column.codes) for key in others)
 
 
-def _is_request(key: Key, survey: Survey, labels: np.ndarray, row_times: np.ndarray | None) -> bool:
+def _is_request(key: SurveyedColumn, survey: Survey, labels: np.ndarray, row_times: np.ndarray | None) -> bool:
     name = key.column.name
     if row_times is not None and not key.fixes(row_times, DAY, MOST):
         return False
@@ -66,7 +68,7 @@ def _are_exact(row_times: np.ndarray) -> bool:
     return chance_of_match(np.unique(row_times, return_counts=True)[1]) < RARE_MATCH
 
 
-def _is_fine(key: Key) -> bool:
+def _is_fine(key: SurveyedColumn) -> bool:
     """Many values, of which some repeat."""
     counts = np.bincount(key.column.codes[key.is_filled])
     return len(key.repeats[0]) >= MIN_REPEATS and chance_of_match(counts) < RARE_MATCH
@@ -86,14 +88,14 @@ def _is_named(name: str, stems: tuple[str, ...]) -> bool:
     return bool(endings & with_id) or names.key(name) in stems
 
 
-def _has_one_click_each(key: Key, labels: np.ndarray) -> bool:
+def _has_one_click_each(key: SurveyedColumn, labels: np.ndarray) -> bool:
     """Items on a page compete for the click, whereas a user's clicks make more of them likely."""
     later, first = key.repeats
     by_chance = labels[first].sum() * labels.mean()
     return bool(by_chance >= MIN_REPEATS and (labels[later] * labels[first]).sum() <= MAX_SECOND_CLICKS * by_chance)
 
 
-def _is_shaped_like_pages(key: Key, survey: Survey) -> bool:
+def _is_shaped_like_pages(key: SurveyedColumn, survey: Survey) -> bool:
     """A file may also be sorted by user. But pages have one length, or belong to a user who comes back."""
     lengths = key.column.counts()
     if lengths.mean() > MAX_PAGE_ROWS:

@@ -8,7 +8,7 @@ import numpy as np
 
 from autoctr.data.columns import values
 from autoctr.data.read.column import Column
-from autoctr.data.read.table import Table
+from autoctr.data.read.table import RawTable
 
 N_STRETCHES, STRETCH_ROWS = 16, 4000  # neighbouring rows, so that a request is seen whole
 MIN_REPEATS = 30  # fewer show nothing
@@ -16,7 +16,7 @@ NEARLY_ALL = 0.98
 
 
 @dataclass(frozen=True)
-class Key:
+class SurveyedColumn:
     """A column, seen as something that rows can have in common."""
 
     column: Column
@@ -28,7 +28,8 @@ class Key:
     @cached_property
     def repeats(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows that repeat a value, and for each the first row with that value."""
-        codes, rows = self.column.codes, np.arange(len(self.column))
+        codes = self.column.codes
+        rows = np.arange(len(self.column))
         first_row = np.full(len(self.column.texts), len(rows))
         np.minimum.at(first_row, codes, rows)
         later = np.flatnonzero((first_row[codes] != rows) & self.is_filled)
@@ -56,14 +57,14 @@ class Key:
 @dataclass(frozen=True)
 class Survey:
     rows: np.ndarray
-    keys: dict[str, Key]
+    keys: dict[str, SurveyedColumn]
 
     @classmethod
-    def of(cls, table: Table, rows: np.ndarray, columns: Collection[str]) -> "Survey":
+    def of(cls, table: RawTable, rows: np.ndarray, columns: Collection[str]) -> "Survey":
         if len(rows) > N_STRETCHES * STRETCH_ROWS:
             starts = np.linspace(0, len(rows) - STRETCH_ROWS, N_STRETCHES).astype(int)
             rows = rows[np.add.outer(starts, np.arange(STRETCH_ROWS)).ravel()]
-        return cls(rows, dict(zip(columns, table.map(lambda name: Key(table.sample(name, rows)), columns))))
+        return cls(rows, dict(zip(columns, table.map(lambda name: SurveyedColumn(table.sample(name, rows)), columns))))
 
 
 def chance_of_match(counts: np.ndarray) -> float:

@@ -8,14 +8,14 @@ from autoctr import memory
 from autoctr.data.dataset import REFIT
 from autoctr.data.log import ClickLog
 from autoctr.data.read.table import OnProgress
-from autoctr.data.writing.rows import RowWriter, Wanted
+from autoctr.data.writing.rows import RowWriter, WantedEncodings
 from autoctr.data.writing.timed import TimedRowWriter
 
-__all__ = ["Wanted", "encode"]
+__all__ = ["WantedEncodings", "encode"]
 
 
 def encode(
-    log: ClickLog, folder: Path, seed: int, wanted: Wanted, on_progress: OnProgress, with_refit: bool = False
+    log: ClickLog, folder: Path, seed: int, wanted: WantedEncodings, on_progress: OnProgress, with_refit: bool = False
 ) -> None:
     """Fit the encoders on the training rows, and write all rows.
 

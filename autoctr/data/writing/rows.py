@@ -18,21 +18,21 @@ from autoctr.data.encode.fields import Encoding
 from autoctr.data.encode.history import History
 from autoctr.data.encode.numeric import Numeric
 from autoctr.data.encode.statistics import Folds, Statistic
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.data.log import ClickLog
 from autoctr.data.read.column import Column
 from autoctr.data.read.table import OnProgress
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedEncodings:
     """The encodings that some design may use, beyond the columns themselves."""
 
     n_combinations: int | None = None  # None for no statistics at all
     history: bool = False
 
     @classmethod
-    def by(cls, encodings: Sequence[Encoding]) -> "Wanted":
+    def by(cls, encodings: Sequence[Encoding]) -> "WantedEncodings":
         counts = [encoding.n_combinations for encoding in encodings if encoding.uses_statistics]
         return cls(max(counts, default=None), any(encoding.history for encoding in encodings))
 
@@ -49,8 +49,10 @@ class RowWriter:
         seed: int,
         on_progress: OnProgress,
     ) -> None:
-        self._log, self._schema = log, log.schema
-        self._folder, self._on_progress = folder, on_progress
+        self._log = log
+        self._schema = log.schema
+        self._folder = folder
+        self._on_progress = on_progress
         self._training = training
         rng = np.random.default_rng(seed)
         parts = [training, *held_out.values()]
@@ -58,10 +60,10 @@ class RowWriter:
         self._shuffled, *later = np.split(self._order, np.cumsum([len(rows) for rows in parts[:-1]]))
         self._held_out = dict(zip(held_out, later))
         self._outcomes = log.outcomes.select(self._shuffled)
-        self._tables = Tables()
+        self._tables = LookupTables()
         self._stored: Channels = {}
 
-    def write(self, wanted: Wanted | Catalog) -> Catalog:
+    def write(self, wanted: WantedEncodings | Catalog) -> Catalog:
         """Given another catalog, it keeps that one's choice of statistics and histories."""
         (self._folder / ENCODERS).mkdir(parents=True)
         catalog = Catalog(columns=self._write_columns())
@@ -104,7 +106,7 @@ class RowWriter:
     def _on_column(self, column: Column) -> None:
         """Each column is read once, so whatever else needs it has to be done now."""
 
-    def _write_statistics(self, catalog: Catalog, wanted: Wanted | Catalog) -> Catalog:
+    def _write_statistics(self, catalog: Catalog, wanted: WantedEncodings | Catalog) -> Catalog:
         statistics = wanted.statistics if isinstance(wanted, Catalog) else self._choose_statistics(catalog, wanted)
         folds = self._folds()
 
@@ -116,7 +118,7 @@ class RowWriter:
             self._on_progress(f"Counting statistics: {index + 1} of {len(statistics)}")
         return catalog.replace(statistics=tuple(statistics))
 
-    def _choose_statistics(self, catalog: Catalog, wanted: Wanted) -> Sequence[Statistic]:
+    def _choose_statistics(self, catalog: Catalog, wanted: WantedEncodings) -> Sequence[Statistic]:
         if wanted.n_combinations is None:
             return []
         self._on_progress("Choosing column combinations")

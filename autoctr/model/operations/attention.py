@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from autoctr.config import Config
-from autoctr.model.layers import cached_parts, join
+from autoctr.model.layers import cached_slices, join
 from autoctr.model.operations.base import Operation
 
 N_PROJECTIONS = 4  # the queries, keys, values and residual
@@ -25,7 +25,8 @@ class SelfAttention(Operation):
 
     def __init__(self, settings: AttentionSettings, n_fields: int, d: int) -> None:
         super().__init__(settings, n_fields, d)
-        self.n_heads, self.d_head = settings.n_heads, settings.d_head
+        self.n_heads = settings.n_heads
+        self.d_head = settings.d_head
         width = self.n_heads * self.d_head
         self.d_out = n_fields * width
         self.layers: Any = nn.ModuleList(
@@ -57,9 +58,9 @@ class _Attention(torch.autograd.Function):
         queries, keys, values, residual = projections.unbind()
         context.shares = []
         mixtures = []
-        for part in _parts(queries):
-            shares = (queries[part].mT @ keys[part]).softmax(2)  # [rows, F, F]
-            mixtures.append(values[part] @ shares.mT)
+        for chunk in _chunks(queries):
+            shares = (queries[chunk].mT @ keys[chunk]).softmax(2)  # [rows, F, F]
+            mixtures.append(values[chunk] @ shares.mT)
             if any(context.needs_input_grad):
                 context.shares.append(shares)
         mixed = join(mixtures, dim=0).view(residual.shape)
@@ -75,16 +76,16 @@ class _Attention(torch.autograd.Function):
         of_residual.copy_(gradient)
         # The softmax's gradient is s ∘ (g − Σ s ∘ g). That sum over F shares equals one over the d_head outputs.
         offsets = (gradient * mixed).sum(2).unsqueeze(3)
-        for part, shares in zip(_parts(queries), context.shares):
-            of_scores = (gradient[part].mT @ values[part]).sub_(offsets[part]).mul_(shares)
-            of_queries[part] = keys[part] @ of_scores.mT
-            of_keys[part] = queries[part] @ of_scores
-            of_values[part] = gradient[part] @ shares.to(gradient.dtype)
+        for chunk, shares in zip(_chunks(queries), context.shares):
+            of_scores = (gradient[chunk].mT @ values[chunk]).sub_(offsets[chunk]).mul_(shares)
+            of_queries[chunk] = keys[chunk] @ of_scores.mT
+            of_keys[chunk] = queries[chunk] @ of_scores
+            of_values[chunk] = gradient[chunk] @ shares.to(gradient.dtype)
         return of_projections
 
 
-def _parts(queries: Tensor) -> list[tuple[int, slice]]:
+def _chunks(queries: Tensor) -> list[tuple[int, slice]]:
     """A head, and some of the rows."""
     n_heads, n_rows, _, n_fields = queries.shape
     size = max(SCORES_AT_ONCE // n_fields**2, 1)
-    return [(head, rows) for head in range(n_heads) for rows in cached_parts(n_rows, size, queries.device)]
+    return [(head, rows) for head in range(n_heads) for rows in cached_slices(n_rows, size, queries.device)]

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from autoctr.config import Config
-from autoctr.model.layers import cached_parts, join
+from autoctr.model.layers import cached_slices, join
 from autoctr.model.operations.base import Operation
 
 PRODUCTS_AT_ONCE = 1 << 19  # 2 MB, which stay in a CPU's cache
@@ -41,7 +41,8 @@ class CIN(Operation):
 
     def forward(self, fields: Tensor) -> Tensor:
         *inner, last = self.layers
-        x, pooled = fields, []
+        x = fields
+        pooled = []
         x0 = maps = fields.permute(1, 0, 2).flatten(1) if inner else fields  # [F, B·D]
         for layer in inner:
             maps = _Compression.apply(layer.weight.unflatten(1, (maps.shape[0], -1)), maps, x0)
@@ -67,7 +68,8 @@ class _Compression(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         weight, a, b = (saved.to(gradient.dtype) for saved in context.saved_tensors)
         to_a = (weight + weight.mT if context.is_square else weight).transpose(0, 1).flatten(1)  # [i, h·j]
-        of_a, of_weight = [], torch.zeros_like(to_a, dtype=context.saved_tensors[0].dtype)
+        of_a = []
+        of_weight = torch.zeros_like(to_a, dtype=context.saved_tensors[0].dtype)
         for columns, products in _products(gradient.contiguous(), b):
             of_a.append(to_a @ products)
             of_weight += a[:, columns] @ products.T
@@ -81,5 +83,5 @@ class _Compression(torch.autograd.Function):
 def _products(a: Tensor, b: Tensor) -> Iterator[tuple[slice, Tensor]]:
     """a[i, n] · b[j, n] as [i·j, n], for some of the n at a time."""
     size = max(PRODUCTS_AT_ONCE // (len(a) * len(b)), MIN_COLUMNS)
-    for columns in cached_parts(a.shape[1], size, a.device):
+    for columns in cached_slices(a.shape[1], size, a.device):
         yield columns, (a[:, None, columns] * b[:, columns]).flatten(0, 1)

@@ -4,7 +4,6 @@ Channels of one kind are a matrix [channels, rows], as a graph too is bound by i
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from onnx import numpy_helper
@@ -20,7 +19,7 @@ from autoctr.data.encode.numeric import MAX_BINS, Datetime, Elapsed, Numeric, Sc
 from autoctr.data.encode.rows import RowEncoder
 from autoctr.serving.onnx import spellings
 from autoctr.serving.onnx.inputs import Input, RawColumns
-from autoctr.serving.onnx.tracing import Graph
+from autoctr.serving.onnx.tracing import Graph, Traced
 
 ML_DOMAIN = "ai.onnx.ml"
 ZEROS = "zeros"  # a channel of its own, for the parts that a key lacks
@@ -30,14 +29,16 @@ NUMBER = r"[-+]?(\d{1,50}(\.\d{0,50})?|\.\d{1,50})([eE][-+]?\d\d?)?"
 
 class TracedEncoders:
     def __init__(self, graph: Graph, encoder: RowEncoder) -> None:
-        self._graph, self._tables, self._clock = graph, encoder.tables, encoder.clock
+        self._graph = graph
+        self._tables = encoder.tables
+        self._clock = encoder.clock
         encoders = encoder.catalog.columns
         inputs = [_input_of(own) for own in encoders]
         if self._clock:
             inputs.append(_time_input(self._clock.column, self._clock.time_format or times.UNIX))
         self.raw = RawColumns(graph, inputs)
         self._names: list[str] = []  # a list's channel comes once for each slot
-        self._matrices: list[Any] = []
+        self._matrices: list[Traced] = []
 
         self._add([ZEROS], self.raw.for_all_rows(np.zeros(1, np.int32)))
         for own in encoders:
@@ -51,52 +52,57 @@ class TracedEncoders:
         for counters in encoder.counters:
             self._add_counters(counters)
 
-    def codes(self, columns: dict[str, int]) -> Any:
+    def codes(self, columns: dict[str, int]) -> Traced:
         """[rows, columns], as a `Scorer` takes them."""
         places = [self._names.index(name) + slot for name, width in columns.items() for slot in range(width)]
         return self._transposed(self._rows(places))
 
-    def _add(self, names: Iterable[str], matrix: Any) -> None:
+    def _add(self, names: Iterable[str], matrix: Traced) -> None:
         self._names += names
         self._matrices.append(matrix.astype(np.int32))
 
-    def _rows(self, places: Sequence[int]) -> Any:
+    def _rows(self, places: Sequence[int]) -> Traced:
         if len(self._matrices) > 1:
             self._matrices = [np.concatenate(self._matrices)]
         return self._matrices[0][np.array(places)]
 
-    def _transposed(self, matrix: Any) -> Any:
+    def _transposed(self, matrix: Traced) -> Traced:
         return self._graph.call("Transpose", matrix, perm=[1, 0])
 
-    def _texts(self, encoder: Categorical) -> Any:
+    def _texts(self, encoder: Categorical) -> Traced:
         texts = self.raw[_input_of(encoder)]
         if not spellings.needs_lowering(encoder, self._tables):
             return texts
         # Every host has the locale C, which knows only A to Z.
         return self._graph.call("StringNormalizer", texts, case_change_action="LOWER", is_case_sensitive=1, locale="C")
 
-    def _ids(self, encoder: Categorical, texts: Any) -> Any:
+    def _ids(self, encoder: Categorical, texts: Traced) -> Traced:
         known, ids = spellings.with_ids(encoder, self._tables)
         return self._look_up(texts, known.to_numpy(zero_copy_only=False), ids, UNSEEN)
 
-    def _look_up(self, wanted: Any, keys: np.ndarray, numbers: np.ndarray, default: int) -> Any:
+    def _look_up(self, wanted: Traced, keys: np.ndarray, numbers: np.ndarray, default: int) -> Traced:
         arrays = {"keys": keys, "values": numbers.astype(np.int64), "default": np.array([default])}
         name = f"table_{len(self._graph.nodes)}"  # external data is found by its name
         tensors = {f"{role}_tensor": numpy_helper.from_array(own, f"{name}_{role}") for role, own in arrays.items()}
         return self._graph.call("LabelEncoder", wanted, dtype=np.int64, domain=ML_DOMAIN, **tensors)
 
     def _add_list(self, encoder: Multi) -> None:
-        call, width = self._graph.call, encoder.width
+        """As `Multi` does: the ids of each list's last items, then padding."""
+        graph = self._graph
+        width = encoder.width
         # With a separator at its end, even an empty list has items. Those are empty, and so left out.
-        texts = call("StringConcat", self._texts(encoder), np.array(encoder.separator, object))
-        items, _ = self._graph.call_many("StringSplit", texts, dtypes=[object, np.int64], delimiter=encoder.separator)
-        found = self._ids(encoder, items)
-        is_item = found > MISSING
-        n_so_far = call("CumSum", is_item.astype(np.int64), np.array(1))
-        slots = n_so_far - 1 - np.maximum(n_so_far[..., -1:] - width, 0)
+        texts = graph.call("StringConcat", self._texts(encoder), np.array(encoder.separator, object))
+        items, _ = graph.call_many("StringSplit", texts, dtypes=[object, np.int64], delimiter=encoder.separator)
+        ids = self._ids(encoder, items)  # [rows, items of the longest list]
+
+        is_item = ids > MISSING
+        n_so_far = graph.call("CumSum", is_item.astype(np.int64), np.array(1))
+        n_too_many = np.maximum(n_so_far[..., -1:] - width, 0)
+        slots = n_so_far - 1 - n_too_many
         slots = np.where(is_item & (slots >= 0), slots, width)  # one slot more takes what is left out
-        empty = call("Expand", np.array([MISSING] + [PADDING] * width), texts[..., None].shape)
-        padded = call("ScatterElements", empty, slots, found, axis=1)[..., :width]
+
+        empty = graph.call("Expand", np.array([MISSING] + [PADDING] * width), texts[..., None].shape)
+        padded = graph.call("ScatterElements", empty, slots, ids, axis=1)[..., :width]
         self._add([f"{encoder.key}.id"] * width, self.raw.for_all_rows(self._transposed(padded)))
 
     def _add_vector(self, encoder: Vector) -> None:
@@ -112,7 +118,8 @@ class TracedEncoders:
         rows += [self.raw.for_all_rows(self._amounts(own)) for own in others]
         if not rows:
             return
-        amounts, encoders = np.concatenate(rows), [*in_texts, *others]
+        amounts = np.concatenate(rows)
+        encoders = [*in_texts, *others]
         self._add([f"{own.key}.bin" for own in encoders], numeric.bins(amounts, self._n_edges(encoders, amounts)))
         values = numeric.standardised(amounts, numeric.scales(encoders)[..., None])
         self._add([f"{own.key}.value" for own in encoders], values)
@@ -121,13 +128,13 @@ class TracedEncoders:
                 cycles = numeric.cycles(amounts[np.array([place])])
                 self._add([f"{own.key}.{name}" for name in cycles], np.concatenate(list(cycles.values())))
 
-    def _parsed(self, encoders: Sequence[Numeric]) -> Any:
+    def _parsed(self, encoders: Sequence[Numeric]) -> Traced:
         """The numbers in columns that are read as ids too."""
         texts = np.concatenate([self.raw.for_all_rows(self.raw[_input_of(own)]) for own in encoders])
         is_number = self._graph.call("RegexFullMatch", texts, dtype=bool, pattern=NUMBER)
         return np.where(is_number, texts, np.array("nan", object)).astype(np.float64)
 
-    def _amounts(self, encoder: Scaled) -> Any:
+    def _amounts(self, encoder: Scaled) -> Traced:
         if isinstance(encoder, Datetime):
             return self._seconds(encoder.column, encoder.time_format)
         if isinstance(encoder, Elapsed):
@@ -135,11 +142,11 @@ class TracedEncoders:
             return now - self._seconds(encoder.column, encoder.time_format)
         return self.raw[Input(encoder.column, "number")]
 
-    def _seconds(self, column: str, time_format: str | None) -> Any:
+    def _seconds(self, column: str, time_format: str | None) -> Traced:
         given = self.raw[_time_input(column, time_format)]
         return times.from_unix(given) if time_format == times.UNIX else given
 
-    def _n_edges(self, encoders: Sequence[Scaled], amounts: Any) -> Any:
+    def _n_edges(self, encoders: Sequence[Scaled], amounts: Traced) -> Traced:
         """How many of its encoder's edges lie at or below each amount, by a binary search."""
         n_halvings = MAX_BINS.bit_length()
         edges = np.full((len(encoders), 2**n_halvings), np.nan)  # no amount is at or above NaN
@@ -152,27 +159,33 @@ class TracedEncoders:
         return count
 
     def _add_counters(self, counters: Counters) -> None:
-        parts = self._rows([self._names.index(name) for name in (ZEROS, *(part.channel for part in counters.parts))])
-        n_statistics, first = len(counters.statistics), counters.statistics[0]
-        all_keys = counters.keys(parts.astype(np.int64))
-        keys = self._graph.call_many("Split", all_keys, dtypes=[np.int64] * n_statistics, num_outputs=n_statistics)
-        rows, start = [], 0
-        for statistic, wanted in zip(counters.statistics, keys):
-            known, _ = statistic.entries(self._tables[statistic.key])
-            rows.append(self._look_up(wanted, known, start + np.arange(len(known)), default=start))
-            start += len(known)
         entries = np.concatenate(counters.entries)
+        found = self._entry_rows(counters)
+        first = counters.statistics[0]
         if isinstance(first, History) and first.scales:
-            codes = first.codes(self._graph.call("Gather", entries, np.concatenate(rows)), *self._times_and_cutoffs())
-        else:  # they don't depend on the time, so they are worked out here
-            found = np.concatenate(rows)
-            codes = {
-                name: self._graph.call("Gather", own, found) for name, own in first.codes(entries, None, None).items()
-            }
+            codes = first.codes(self._graph.call("Gather", entries, found), *self._times_and_cutoffs())
+        else:  # they don't depend on the time, so the graph holds them worked out
+            codes_of_entries = first.codes(entries, None, None)
+            codes = {name: self._graph.call("Gather", own, found) for name, own in codes_of_entries.items()}
         for name, matrix in codes.items():
             self._add([f"{statistic.key}.{name}" for statistic in counters.statistics], matrix)
 
-    def _times_and_cutoffs(self) -> tuple[Any, Any]:
+    def _entry_rows(self, counters: Counters) -> Traced:
+        """[statistics, rows]: each row's place in the entries of all statistics, which lie end to end."""
+        channels = [ZEROS, *(part.channel for part in counters.parts)]
+        codes = self._rows([self._names.index(channel) for channel in channels])
+        all_keys = counters.keys(codes.astype(np.int64))
+        n_statistics = len(counters.statistics)
+        keys = self._graph.call_many("Split", all_keys, dtypes=[np.int64] * n_statistics, num_outputs=n_statistics)
+
+        rows = []
+        start = 0  # a statistic's first entry is its empty one
+        for wanted, known in zip(keys, counters.known_keys):
+            rows.append(self._look_up(wanted, known.to_numpy(), start + np.arange(len(known)), default=start))
+            start += len(known)
+        return np.concatenate(rows)
+
+    def _times_and_cutoffs(self) -> tuple[Traced, Traced]:
         clock = self._clock
         assert clock
         if clock.time_format:
@@ -189,8 +202,9 @@ def _input_of(encoder: ColumnEncoder) -> Input:
         return Input(encoder.column, "vector", length=len(encoder.means))
     if isinstance(encoder, Datetime | Elapsed):
         return _time_input(encoder.column, encoder.time_format)
-    has_ids = isinstance(encoder, Categorical) or encoder.keeps_text
-    return Input(encoder.column, "id" if has_ids else "number")
+    if isinstance(encoder, Categorical) or (isinstance(encoder, Numeric) and encoder.keeps_text):
+        return Input(encoder.column, "id")
+    return Input(encoder.column, "number")
 
 
 def _time_input(column: str, time_format: str | None) -> Input:

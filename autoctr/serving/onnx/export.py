@@ -3,7 +3,6 @@
 import json
 import logging
 import warnings
-from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,8 +20,10 @@ from autoctr.serving.onnx.tracing import Graph
 from autoctr.serving.scorer import Scorer
 
 OPSET, ML_OPSET, IR_VERSION = 21, 4, 10  # those of ONNX 1.16, which has the operators on strings
+# A graph's file holds 2 GB. Numbers can be kept in a file beside it, but texts can't.
 MAX_INLINE_BYTES = 1 << 30
-MAX_TEXT_BYTES = 15 << 27  # a graph's file holds 2 GB, and texts can't be kept outside it
+MAX_TEXT_BYTES = (2 << 30) - (128 << 20)
+N_EXAMPLE_ROWS = 3  # the exporter would take 0 or 1 for a fixed size
 NETWORKS = "networks/"  # the prefix of their names
 
 
@@ -47,10 +48,7 @@ def export(encoder: RowEncoder, scorer: Scorer, folder: Path) -> None:
         producer_version=version("autoctr"),
     )
     _save(model, folder)
-    inputs = {
-        name: {key: value for key, value in asdict(own).items() if value is not None}
-        for name, own in encoders.raw.by_name.items()
-    }
+    inputs = {name: own.description() for name, own in encoders.raw.by_name.items()}
     (folder / INPUTS).write_text(json.dumps(inputs, indent=2))
 
 
@@ -58,18 +56,19 @@ def _networks(scorer: Scorer) -> onnx.GraphProto:
     """From codes to probabilities."""
     for name in ("torch.onnx", "onnxscript"):
         logging.getLogger(name).setLevel(logging.ERROR)
+    example = torch.ones(N_EXAMPLE_ROWS, sum(scorer.columns.values()), dtype=torch.int32)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             nn.Sequential(scorer, nn.Sigmoid()).eval(),
-            (torch.ones(3, sum(scorer.columns.values()), dtype=torch.int32),),
+            (example,),
             dynamic_shapes=({0: torch.export.Dim("rows")},),
             opset_version=OPSET,
             verbose=False,
         )
     assert program
     graph = onnx.compose.add_prefix_graph(program.model_proto.graph, NETWORKS, inplace=True)
-    for part in (*graph.node, *graph.initializer):
-        del part.metadata_props[:]  # stack traces, with this machine's paths
+    for element in (*graph.node, *graph.initializer):
+        del element.metadata_props[:]  # stack traces, with this machine's paths
     return graph
 
 

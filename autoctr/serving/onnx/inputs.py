@@ -1,13 +1,13 @@
 """The graph's inputs: one for each raw column."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import asdict, dataclass
+from typing import Literal
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from autoctr.serving.onnx.tracing import Graph, Value
+from autoctr.serving.onnx.tracing import Graph, Traced, Value
 
 OUTPUT = "score"
 Kind = Literal["id", "list", "number", "time", "vector"]
@@ -23,6 +23,9 @@ class Input:
     @property
     def dtype(self) -> np.dtype:
         return np.dtype(object if self.kind in ("id", "list") else np.float64)
+
+    def description(self) -> dict[str, object]:
+        return {key: value for key, value in asdict(self).items() if value is not None}
 
 
 class RawColumns:
@@ -40,17 +43,16 @@ class RawColumns:
         lengths = [graph.call("Shape", value, dtype=np.int64, end=1) for value in self._values.values()]
         self._row_shape = np.concatenate([np.array([1]), graph.call("Max", *lengths)])
 
-    def __getitem__(self, own: Input) -> Any:
+    def __getitem__(self, own: Input) -> Traced:
         return self._values[own]
 
-    def for_all_rows(self, matrix: Any) -> Any:
+    def for_all_rows(self, matrix: Traced) -> Traced:
         """[rows or 1] → [1, rows], or [k, rows or 1] → [k, rows]"""
         return self._graph.call("Expand", matrix, self._row_shape)
 
     def declarations(self) -> list[onnx.ValueInfoProto]:
-        return [
-            helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(own.dtype), [None, own.length] if own.length else [None]
-            )
-            for name, own in self.by_name.items()
-        ]
+        declarations = []
+        for name, own in self.by_name.items():
+            shape = [None, own.length] if own.length else [None]
+            declarations.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(own.dtype), shape))
+        return declarations

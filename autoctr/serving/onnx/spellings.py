@@ -9,19 +9,19 @@ import pyarrow.compute as pc
 from autoctr.data.columns import ids, values
 from autoctr.data.encode.categorical import Categorical
 from autoctr.data.encode.channels import UNSEEN
-from autoctr.data.encode.tables import Tables
+from autoctr.data.encode.tables import LookupTables
 from autoctr.data.read.column import NO_VALUE, TEXT
 
 CASES = (str.lower, str.upper, str.title)
 WORDS = sorted({case(word) for word in NO_VALUE | ids.TRUTHS for case in CASES} | ids.NULLS | {"0.0", "1.0"})
 
 
-def needs_lowering(encoder: Categorical, tables: Tables) -> bool:
+def needs_lowering(encoder: Categorical, tables: LookupTables) -> bool:
     known = tables[encoder.vocabulary].column(0)
     return encoder.folds_case and not pc.ascii_upper(known).equals(known)
 
 
-def with_ids(encoder: Categorical, tables: Tables) -> tuple[pa.Array, np.ndarray]:
+def with_ids(encoder: Categorical, tables: LookupTables) -> tuple[pa.Array, np.ndarray]:
     """Texts as the graph will look them up, and the id that the encoder itself gives each."""
     known = tables[encoder.vocabulary].column(0).combine_chunks()
     as_floats = pc.replace_substring_regex(known.filter(values.matches(known, r"^-?\d+$")), "(.+)", r"\1.0")

@@ -14,7 +14,8 @@ from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 PREFIX = "encoders/"  # keeps these names apart from the columns'
-END = np.iinfo(np.int64).max
+Traced = Any  # a `Value`, which NumPy's own type hints would refuse as an array
+END = np.iinfo(np.int64).max  # of a slice that has none
 
 OPERATORS: dict[object, str] = {
     np.add: "Add",
@@ -72,7 +73,9 @@ class Graph:
 
 class Value(NDArrayOperatorsMixin):
     def __init__(self, graph: Graph, name: str, dtype: np.dtype) -> None:
-        self.graph, self.name, self.dtype = graph, name, dtype
+        self.graph = graph
+        self.name = name
+        self.dtype = dtype
 
     @property
     def shape(self) -> Any:

@@ -9,7 +9,7 @@ from autoctr.training.linear import LinearFitter
 from autoctr.training.validation import compared_evaluator
 
 
-class Baseline(Config):
+class LinearScores(Config):
     format_version: int = FORMAT_VERSION
     strength: float
     rows: int  # that the tested fit has seen
@@ -17,14 +17,14 @@ class Baseline(Config):
     compared: PairableAuc  # on the rows on which trials are compared
 
 
-def read(folder: StudyFolder) -> Baseline | None:
+def read(folder: StudyFolder) -> LinearScores | None:
     try:
-        return Baseline.read(folder.baseline)
+        return LinearScores.read(folder.linear_scores)
     except UserError:  # none yet, or damaged: the next search measures it
         return None
 
 
-def measure(encoded_log: EncodedLog) -> Baseline:
+def measure(encoded_log: EncodedLog) -> LinearScores:
     """Like the winner, it is chosen on the validation rows, and then fitted on those too if there is a refit."""
     dataset = encoded_log.dataset()
     fitter = LinearFitter(dataset)
@@ -37,4 +37,4 @@ def measure(encoded_log: EncodedLog) -> Baseline:
         fitter = LinearFitter(dataset)
         fit = fitter.fit(strength)
     test = Evaluator.of(dataset.arrays, dataset.rows("test")).scores(fitter.logits(fit, "test"))
-    return Baseline(strength=strength, rows=fit.n_rows, scores={"valid": valid, "test": test}, compared=compared)
+    return LinearScores(strength=strength, rows=fit.n_rows, scores={"valid": valid, "test": test}, compared=compared)
