@@ -45,8 +45,8 @@ def wait_for(condition, seconds=120):
 
 def codes(model, rows):
     """[rows, channels]: all that the networks get to see."""
-    ((channels, _),) = model._encoded(Pass(open_source(rows)))
-    return np.column_stack([channels[name] for name in model._scorer.columns])
+    (batch,) = model._scored(Pass(open_source(rows)))
+    return np.column_stack([batch.channels[name] for name in model._scorer.columns])
 
 
 def run_onnx_example(rows, folder="model"):

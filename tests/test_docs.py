@@ -3,9 +3,8 @@
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 import typer
@@ -14,6 +13,7 @@ import autoctr
 from autoctr.api.options import DataOptions
 from autoctr.cli import flags, reference
 from autoctr.cli.main import app
+from autoctr.model import operations
 from tests import helpers
 
 PAGES = [helpers.ROOT / "README.md", *sorted((helpers.ROOT / "docs").glob("*.md")), helpers.ROOT / "studies/README.md"]
@@ -24,7 +24,8 @@ def follow(page, cli):
         if language == "yaml":
             helpers.yaml_file(code, code.split()[1])
         elif language == "python":
-            subprocess.run([sys.executable, "-c", code.replace("trials=30", "trials=1")], check=True)
+            with patch.dict(operations.REGISTRY):
+                exec(code.replace("trials=30", "trials=1"), {"__name__": "__main__"})
         for line in re.findall(r"(?:^|\$.* )autoctr (.*)", code, re.MULTILINE) if language != "python" else ():
             command, *arguments = shlex.split(line, comments=True)
             if language == "console" or command == "dashboard":

@@ -3,14 +3,14 @@ import torch
 
 from autoctr.data.encode.fields import Field, Number
 from autoctr.model import operations
-from autoctr.model.architecture import Architecture
+from autoctr.model.architecture import OPTIONAL_STAGES, Architecture
 from autoctr.model.fgcnn import FGCNN, FGCNNSettings
 from autoctr.model.fieldwise import Fieldwise, FieldwiseSettings
 from autoctr.model.layers import ReluDropout
 from autoctr.model.network import Network
 from autoctr.model.operations import attention, cin
 from autoctr.reporting.parts import WORDINGS
-from autoctr.searching.space import STAGES, Space
+from autoctr.searching.space import Space
 from autoctr.serving.design import Design, Recipe, presets
 from autoctr.training.feed import Batch
 from autoctr.training.step import Step
@@ -69,7 +69,7 @@ def test_every_operation_has_a_formula_and_a_case():
 
 
 def test_every_part_is_searched_by_default_and_named_in_words():
-    assert set(Space.load("default").parts) == set(WORDINGS) == {*operations.BUILT_IN, *STAGES}
+    assert set(Space.load("default").parts) == set(WORDINGS) == {*operations.BUILT_IN, *OPTIONAL_STAGES, "fusion"}
 
 
 @pytest.mark.parametrize("n_fields", [1, 2, 5])

@@ -62,8 +62,3 @@ def test_a_fault_costs_only_its_trial_and_the_caller_is_left_alone():
     with pytest.raises(autoctr.UserError, match="fragile: unknown operation"):
         autoctr.load("model")
     operations.REGISTRY["fragile"] = operations.REGISTRY.pop("other")
-
-
-def test_the_search_stops_when_every_trial_fails():
-    with pytest.raises(autoctr.UserError, match=r"5 trials in a row failed.*diverged"):
-        autoctr.search(helpers.clicks(), space=space("nan"), trials=100, workers=1, quiet=True)

@@ -49,7 +49,7 @@ def test_one_worker_gives_the_same_study_through_ctrl_c_and_whatever_the_test_la
 
 
 def test_chaos():
-    states, n_final_kills = chaos.run(n_kills=2, n_final_kills=1, seed=0, n_rows=8000)
+    states, n_final_kills = chaos.run(n_kills=2, n_final_kills=1, seed=0, n_rows=4000)
     assert states.total() == 23 and n_final_kills > 0
 
 

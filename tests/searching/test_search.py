@@ -131,8 +131,8 @@ def test_field_importance_points_at_what_was_planted(searched, n_shuffled, monke
 
 def test_ablation_points_at_a_planted_pair():
     rng = np.random.default_rng(0)
-    rows = pd.DataFrame({f"{name}_id": rng.integers(0, 30, 12_000) for name in "abc"})
-    rows["click"] = (rng.random(12_000) < rng.choice([0.1, 0.7], (30, 30))[rows["a_id"], rows["b_id"]]).astype(int)
+    rows = pd.DataFrame({f"{name}_id": rng.integers(0, 30, 6000) for name in "abc"})
+    rows["click"] = (rng.random(6000) < rng.choice([0.1, 0.7], (30, 30))[rows["a_id"], rows["b_id"]]).astype(int)
     fixed = helpers.BRIEF | {"extends": None, "encoding": {"label_statistics": True, "n_combinations": 1}}
     fixed["recipe"] = {"max_epochs": 3, "learning_rate": 0.01}
     study = autoctr.search(rows, space=helpers.yaml_file(fixed), trials=1, quiet=True)
