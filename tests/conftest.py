@@ -80,7 +80,7 @@ def searched(tmp_path_factory):
     rows[:40_000].to_csv(data, index=False)
     rows[40_000:].to_csv(test, index=False)
     # The default space, with short trials and no further baselines, which leaves room for the sampler and the pruner.
-    space = helpers.yaml_file({"baselines": [], "recipe": {"max_epochs": 5}}, folder / "space.yaml")
+    space = helpers.yaml_file({"baselines": [], "recipe": {"max_epochs": 4}}, folder / "space.yaml")
     flags = ["--space", space, "--test", test, "--trials", helpers.N_SEARCHED, "--max-params", 150_000]
     done = helpers.run("search", "--dataset", data, "--study", study, *flags)
     summary = autoctr.open_study(study).summary()

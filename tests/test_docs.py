@@ -1,4 +1,7 @@
-"""The docs' `sh`, `python` and `yaml` blocks are run, with shorter searches. `console` blocks are only parsed."""
+"""The docs' `sh`, `python` and `yaml` blocks are run, with shorter searches.
+
+`console` blocks are only parsed, and so are the slow commands that tests/searching runs.
+"""
 
 import re
 import shlex
@@ -14,6 +17,7 @@ from autoctr.api.options import DataOptions
 from autoctr.cli import flags, reference
 from autoctr.cli.main import app
 from autoctr.model import operations
+from autoctr.searching.space import Space
 from tests import helpers
 
 PAGES = [helpers.ROOT / "README.md", *sorted((helpers.ROOT / "docs").glob("*.md")), helpers.ROOT / "studies/README.md"]
@@ -22,16 +26,18 @@ PAGES = [helpers.ROOT / "README.md", *sorted((helpers.ROOT / "docs").glob("*.md"
 def follow(page, cli):
     for language, code in re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.DOTALL):
         if language == "yaml":
-            helpers.yaml_file(code, code.split()[1])
+            written = helpers.yaml_file(code, code.split()[1])
+            if "max_pool" not in code:  # which the next block registers
+                assert Space.load(written).distributions
         elif language == "python":
             with patch.dict(operations.REGISTRY):
                 exec(code.replace("trials=30", "trials=1"), {"__name__": "__main__"})
         for line in re.findall(r"(?:^|\$.* )autoctr (.*)", code, re.MULTILINE) if language != "python" else ():
             command, *arguments = shlex.split(line, comments=True)
-            if language == "console" or command == "dashboard":
+            if language == "console" or command in ("dashboard", "ablate") or "--space" in arguments:
                 typer.main.get_command(app).commands[command].make_context(command, arguments)
-            elif command in ("search", "ablate"):
-                helpers.run(command, *arguments, *["--trials", 1] * (command == "search"))
+            elif command == "search":
+                helpers.run(command, *arguments, "--trials", 1)
             else:
                 cli(command, *arguments, *["--rows", 1000] * (command == "sample"))
 

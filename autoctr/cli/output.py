@@ -154,7 +154,7 @@ def _findings(study: Path, finished: bool) -> None:
         say(*(f"  {line}" for line in _aligned(rows)), *findings.caveats(evidence), "")
     if results.finalists:
         config = results.best()
-        say(f"{'Winner' if finished else 'Best so far'}: trial {config.networks[0].trial}, {config.summary()}")
+        say(f"{'Winner' if finished else 'Best so far'}: {config.summary()}")
         _scores(config)
         say(*findings.what_it_earned(config, results.linear_scores), *findings.refresh_advice(results.refresh_gains))
 

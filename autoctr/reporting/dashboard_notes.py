@@ -50,7 +50,7 @@ def _figures(results: Results, evidence: dict[str, PartSummary]) -> dict[str, go
 
 
 def _study_note(config: FrozenConfig, evidence: dict[str, PartSummary]) -> str:
-    paragraphs = [f"## Winner: trial {config.networks[0].trial}", f"`{config.summary()}`", config.describe_networks()]
+    paragraphs = [f"## Winner: `{config.summary()}`", config.describe_networks()]
     paragraphs += [
         f"**{ROLE_NAMES[role].capitalize()}**: {scores.describe()}" for role, scores in config.scores.items()
     ]

@@ -167,7 +167,7 @@ def test_dashboard_shows_pruned_curves_the_note_and_the_figures(page, searched):
     page.goto(f"{url}/trials?numbers={winner}")
     page.get_by_text("In the winner").wait_for()
     page.goto(f"{url}/note")
-    page.get_by_text(f"Winner: trial {searched.summary['best_trial']}").wait_for()
+    page.get_by_text(f"Winner: {searched.summary['operations']}").wait_for()
     page.get_by_role("cell", name="bi_interaction").wait_for()
     pruned = autoctr.open_study(searched.study).trials.query("state == 'pruned'")["trial"].iloc[0]
     page.goto(f"{url}/trials?numbers={pruned}")
@@ -252,7 +252,7 @@ def test_faults_in_the_report_and_the_notes_are_told_and_leave_the_result(study_
     assert "report could not be written (ZeroDivisionError" in caplog.text and "disk is full" in caplog.text
     output.search(autoctr.open_study(study_copy), finished=True, as_json=False)
     printed = capsys.readouterr().out
-    assert "Winner: trial" in printed and "Report:" not in printed
+    assert "Winner: dnn" in printed and "Report:" not in printed
 
 
 def test_the_trials_table_is_exported_with_text_as_text(study_copy, cli):

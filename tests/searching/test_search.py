@@ -23,7 +23,7 @@ from tests import helpers
 
 def test_it_prints_the_winner_and_the_next_commands(searched):
     summary, out = searched.summary, searched.done.stdout
-    assert f"Winner: trial {summary['best_trial']}" in out
+    assert f"Winner: {summary['operations']}\n" in out and re.search(rf"from trials? {summary['best_trial']}\b", out)
     assert f"AUC {summary['valid_auc']:.4f}" in out and f"AUC {summary['test_auc']:.4f} (95% interval" in out
     assert f"autoctr export {searched.study}" in out
     assert "Multi: 'tags'" in searched.done.stderr and "ray" not in searched.done.stderr.lower()
@@ -136,7 +136,11 @@ def test_ablation_points_at_a_planted_pair():
     fixed = helpers.BRIEF | {"extends": None, "encoding": {"label_statistics": True, "n_combinations": 1}}
     fixed["recipe"] = {"max_epochs": 3, "learning_rate": 0.01}
     study = autoctr.search(rows, space=helpers.yaml_file(fixed), trials=1, quiet=True)
-    change = study.ablate(seeds=2, columns=True, quiet=True).set_index("removed")["change"]
+    with pytest.raises(autoctr.UserError, match="at least 2"):
+        study.ablate(seeds=1, quiet=True)
+    printed = helpers.run("ablate", study.path, "--seeds", 2, "--columns").stdout
+    change = study.ablation.set_index("removed")["change"]
+    assert f"{change['combinations']:+.4f} ±" in printed
     assert change[["combinations", "column a_id", "column b_id"]].max() < -0.15 < -0.02 < change["column c_id"]
     assert "column c_id" in (study.path / "report.html").read_text()
 
