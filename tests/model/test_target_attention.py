@@ -39,6 +39,30 @@ def test_a_list_shares_the_table_of_the_column_whose_ids_it_holds(tmp_path):
     assert all(field.candidate is None for field in make_fields(without, Encoding()))
 
 
+def owner_of(cells, **columns):
+    labels = np.random.default_rng(0).integers(2, size=len(cells))
+    rows = pd.DataFrame({"history": ["|".join(map(str, cell)) for cell in cells], **columns, "click": labels})
+    return autoctr.inspect(rows).reading.columns["history"].items_of
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_numbers_that_overlap_are_the_same_ids_only_if_their_frequencies_or_the_rows_say_so(seed):
+    rng = np.random.default_rng(seed)
+    popularity, unrelated = rng.dirichlet(np.ones(100), size=2)
+    cells = rng.choice(100, (3000, 4), p=popularity)
+    strangers = {"city": rng.choice(100, 3000, p=unrelated), "age": rng.integers(100, size=3000)}
+    assert owner_of(cells, **strangers) is None
+    assert owner_of(cells, **strangers, movie=rng.choice(100, 3000, p=popularity)) == "movie"
+
+    falling = rng.geometric(0.05, (3000, 5))  # a count, and tags that were numbered by their popularity
+    assert owner_of(falling[:, 1:], friends=falling[:, 0]) is None
+
+    even = rng.integers(100, size=(3000, 5))
+    assert owner_of(even[:, 1:], movie=even[:, 0]) is None
+    assert owner_of(even[:, 1:], movie=np.where(rng.random(3000) < 0.2, even[:, 1], even[:, 0])) == "movie"
+    assert owner_of(7919 * even[:, 1:], movie=7919 * even[:, 0]) == "movie"
+
+
 def test_attention_finds_a_match_that_pooling_misses_and_exports_to_onnx():
     rows, aucs = watched(6000), {}
     for name, attention in (("pooled", None), ("attended", {})):
