@@ -13,7 +13,7 @@ from scipy import special
 from autoctr.errors import Damaged, UserError
 from autoctr.outputs import writing
 from autoctr.study import trials
-from autoctr.study.folder import Ablation
+from autoctr.study.folder import WHOLE, Ablation
 from autoctr.study.results import Results
 from autoctr.text import as_cells
 
@@ -45,7 +45,7 @@ def of_ablation(results: Results) -> pd.DataFrame:
     rows = []
     if ablation := _read_ablation(results):
         removals = sorted(ablation.without.items(), key=lambda removal: sum(removal[1]))
-        for name, aucs in [("nothing", ablation.whole), *removals]:
+        for name, aucs in [(WHOLE, ablation.whole), *removals]:
             n_seeds = len(aucs)
             changes = np.subtract(aucs, ablation.whole)
             margin = special.stdtrit(n_seeds - 1, UPPER_END) * changes.std(ddof=1) / math.sqrt(n_seeds)  # Student's t

@@ -14,10 +14,8 @@ from autoctr.searching.pool import Pool
 from autoctr.searching.request import OnEvent
 from autoctr.serving.design import Design
 from autoctr.study import trials
-from autoctr.study.folder import Ablation, StudyFolder
+from autoctr.study.folder import WHOLE, Ablation, StudyFolder
 from autoctr.study.results import Results
-
-WHOLE = "nothing"  # what is removed from the winner as it is
 
 
 class Run(NamedTuple):

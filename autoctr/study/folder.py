@@ -26,6 +26,7 @@ from autoctr.training.encoded_log import EncodedLog
 MANIFEST = "study.yaml"
 LOCK = "lock"
 DEFAULT_ROOT = Path("studies")
+WHOLE = "nothing"  # what an ablation removes from the winner as it is
 
 
 class Manifest(Config):

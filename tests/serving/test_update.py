@@ -242,7 +242,7 @@ def test_a_folder_that_is_updated_in_place_is_never_missing(folder, monkeypatch)
 def test_a_search_says_that_refreshing_would_pay_and_its_config_repeats_it():
     helpers.news(20_000).to_csv("news.csv", index=False)
     space = helpers.yaml_file(DESIGN | {"extends": None, "recipe": {"max_epochs": 2, "learning_rate": [0.01, 0.02]}})
-    printed = helpers.run("search", "--dataset", "news.csv", "--space", space, "--trials", 5).stdout
+    printed = helpers.run("search", "--dataset", "news.csv", "--space", space, "--trials", 5, "--workers", 1).stdout
     study = autoctr.open_study("news")
     summary = json.loads(json.dumps(study.summary()))
     assert summary["refresh_gains"]["1h"]["pays"] and "--refresh 1h" in printed and "stopped before them" in printed

@@ -43,7 +43,8 @@ def postgres():
 
 def test_a_search_is_kept_in_postgresql_and_its_password_is_not(postgres):
     helpers.clicks().to_csv("clicks.csv", index=False)
-    done = helpers.run("search", "--dataset", "clicks.csv", "--study", "study", "--trials", 4, "--storage", postgres)
+    flags = ["--study", "study", "--trials", 3, "--workers", 1, "--storage", postgres]
+    done = helpers.run("search", "--dataset", "clicks.csv", *flags)
     shared = optuna.load_study(study_name=None, storage=storage.shared(postgres))
     assert [trial.value for trial in shared.trials] == list(autoctr.open_study("study").trials["valid_auc"])
     assert "Winner" in str(shared._storage.get_study_system_attrs(shared._study_id))
