@@ -14,6 +14,7 @@ from typing import Any, Protocol, Self
 
 from ray import tune
 from ray.exceptions import OutOfMemoryError, RayTaskError
+from ray.tune.experiment import Trial
 
 from autoctr.searching.jobs import Failure, Job, JobUpdate
 from autoctr.searching.pool import Pool
@@ -39,7 +40,12 @@ def run(planner: Planner, pool: Pool, scratch: Path) -> None:
     dispatcher = _Dispatcher(planner, pool)
     tuner = tune.Tuner(
         tune.with_resources(Worker, tune.PlacementGroupFactory([pool.resources])),
-        tune_config=tune.TuneConfig(search_alg=_Searcher(dispatcher), num_samples=-1, reuse_actors=True),
+        tune_config=tune.TuneConfig(
+            search_alg=_Searcher(dispatcher),
+            scheduler=_NewestFirst(),
+            num_samples=-1,
+            reuse_actors=True,
+        ),
         run_config=tune.RunConfig(
             name="tune",
             storage_path=str(scratch),
@@ -121,6 +127,18 @@ class _Searcher(tune.search.Searcher):
         """There is nothing to save."""
 
 
+class _NewestFirst(tune.schedulers.FIFOScheduler):
+    """Gives a worker that has come free the newest job, as an older one has a process of its own starting up.
+
+    Tune would give it the oldest, end that process and start another. While jobs are shorter than a start-up, none of
+    those would ever get to work.
+    """
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        newest_first = reversed(tune_controller.get_trials())
+        return next((trial for trial in newest_first if trial.status == Trial.PENDING), None)
+
+
 class _Stopper(tune.Stopper):
     def __init__(self, dispatcher: _Dispatcher) -> None:
         self._dispatcher = dispatcher
@@ -137,7 +155,7 @@ class _Failures(tune.Callback):
     def __init__(self, dispatcher: _Dispatcher) -> None:
         self._dispatcher = dispatcher
 
-    def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         if not self._dispatcher.is_over():  # Ctrl-C reaches the workers too
             self._dispatcher.pass_on(trial.trial_id, JobUpdate(result=_failure(trial.pickled_error_file)))
 
