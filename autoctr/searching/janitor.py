@@ -3,6 +3,7 @@
 Ray's agents can outlive it by minutes, and its temporary folder would stay.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -15,15 +16,17 @@ import psutil
 
 @contextmanager
 def watching(scratch: Path) -> Iterator[None]:
-    command = [sys.executable, "-P", __file__, str(scratch.resolve())]
+    command = [sys.executable, "-P", __file__, str(scratch.resolve()), str(os.getpid())]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True):
         yield
 
 
-def _tidy(scratch: Path) -> None:
-    """This run's Ray processes are known by their log files."""
+def _tidy(scratch: Path, search_pid: int) -> None:
+    """This run's Ray processes are known by their log files. The search has one too, and may live under /home/ray/."""
     for process in psutil.process_iter():
+        if process.pid == search_pid:
+            continue
         with suppress(psutil.Error):
             is_ray = any(word.startswith("ray::") or "/ray/" in word for word in process.cmdline()[:3])
             if is_ray and any(Path(file.path).is_relative_to(scratch) for file in process.open_files()):
@@ -33,4 +36,4 @@ def _tidy(scratch: Path) -> None:
 
 if __name__ == "__main__":
     sys.stdin.read()  # ends when the search does, however it does
-    _tidy(Path(sys.argv[1]))
+    _tidy(Path(sys.argv[1]), int(sys.argv[2]))
