@@ -82,7 +82,7 @@ def searched(tmp_path_factory):
     # The default space, with short trials and no further baselines, which leaves room for the sampler and the pruner.
     space = helpers.yaml_file({"baselines": [], "recipe": {"max_epochs": 4}}, folder / "space.yaml")
     flags = ["--space", space, "--test", test, "--trials", helpers.N_SEARCHED, "--max-params", 150_000]
-    done = helpers.run("search", "--dataset", data, "--study", study, *flags)
+    done = helpers.run_afresh("search", "--dataset", data, "--study", study, *flags)
     summary = autoctr.open_study(study).summary()
     return SimpleNamespace(
         data=data, test=test, study=study, flags=flags, best_auc=best_auc, done=done, summary=summary

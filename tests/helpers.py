@@ -15,24 +15,34 @@ import yaml
 
 from autoctr.data.read.source import open_source
 from autoctr.serving.model import Pass
+from tests import forked
 
 ROOT = Path(__file__).parent.parent
 AUTOCTR = [sys.executable, "-m", "autoctr"]
+COMMAND_SECONDS = 400  # past this, it hangs
 N_SEARCHED = 35  # enough for the starters, the first pairs and some sampled trials
 BRIEF = {"architecture": {"d_embedding": 4, "dnn": {"depth": 1, "width": 16}}, "recipe": {"max_epochs": 2}}
 
 
-def run(*arguments, status=0, prefix=(), **options):
+def run(*arguments, status=0):
     """The command line, in a process of its own."""
-    command = [*prefix, *AUTOCTR, *arguments]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=400, **options)
+    return _checked(forked.run(list(map(str, arguments)), COMMAND_SECONDS), status)
+
+
+def run_afresh(*arguments, status=0, env=None):
+    """The same in a new interpreter, as users run it. It is slower."""
+    command = [*AUTOCTR, *map(str, arguments)]
+    return _checked(subprocess.run(command, capture_output=True, text=True, timeout=COMMAND_SECONDS, env=env), status)
+
+
+def _checked(done, status):
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
 
-def search(dataset, study, *arguments, **options):
-    return json.loads(run("search", "--dataset", dataset, "--study", study, "--json", *arguments, **options).stdout)
+def search(dataset, study, *arguments):
+    return json.loads(run("search", "--dataset", dataset, "--study", study, "--json", *arguments).stdout)
 
 
 def wait_for(condition, seconds=120):

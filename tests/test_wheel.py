@@ -15,6 +15,8 @@ def test_a_wheel_searches_outside_the_checkout():
     code = "from autoctr.files import bundled; print(bundled('search_spaces'))"
     assert str(site) in subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     helpers.clicks().to_csv("clicks.csv", index=False)
-    done = helpers.run("search", "--dataset", "clicks.csv", "--space", "dcn", "--trials", 1, "--json", env=environment)
+    done = helpers.run_afresh(
+        "search", "--dataset", "clicks.csv", "--space", "dcn", "--trials", 1, "--json", env=environment
+    )
     assert json.loads(done.stdout)["trials"]["complete"] == 1
     assert Path("studies/clicks/report.html").exists()

@@ -60,7 +60,7 @@ def test_the_wait_for_a_gpu_ends(unanswered, monkeypatch):
 def test_cuda_is_refused_where_there_is_none():
     helpers.clicks().to_csv("clicks.csv", index=False)
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
-    done = helpers.run("search", "--dataset", "clicks.csv", "--device", "cuda", status=2, env=hidden)
+    done = helpers.run_afresh("search", "--dataset", "clicks.csv", "--device", "cuda", status=2, env=hidden)
     assert "--device cuda was asked for, but" in done.stderr
 
 

@@ -53,7 +53,7 @@ def main(home):
     start([*RAY, "--head", "--num-cpus=0", "--include-dashboard=false", f"--node-ip-address={HEAD}"])
     join = [*there, *RAY, *ADDRESS, f"--node-ip-address={NODE}"]
     search = ["search", "--dataset", "clicks.csv", "--space", "quick", *ADDRESS, "--study"]
-    found = {"no node": helpers.run(*search, "study", status=2).stderr}
+    found = {"no node": helpers.run_afresh(*search, "study", status=2).stderr}
 
     node = start([*join, "--num-cpus=1", "--num-gpus=1"])
     command = [*helpers.AUTOCTR, *search, "study", "--trials", "5", "--json"]
@@ -68,7 +68,7 @@ def main(home):
 
     hide_package = f'mount -t tmpfs none {distribution("autoctr")._path} && exec "$@"'
     start(["unshare", "--mount", "sh", "-c", hide_package, "sh", *RAY, *ADDRESS, f"--node-ip-address={HEAD}"])
-    found["no package"] = helpers.run(*search, "study", "--trials", 10, status=2).stderr
+    found["no package"] = helpers.run_afresh(*search, "study", "--trials", 10, status=2).stderr
     print(json.dumps(found))
 
 

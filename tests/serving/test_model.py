@@ -160,7 +160,7 @@ def test_it_scores_from_many_threads(brief):
 
 
 def test_scores_go_to_standard_output(model, model_folder):
-    done = helpers.run("predict", model_folder, "--dataset", model_folder.parent / "clicks.csv", "-o", "-")
+    done = helpers.run_afresh("predict", model_folder, "--dataset", model_folder.parent / "clicks.csv", "-o", "-")
     np.testing.assert_allclose(pd.read_csv(io.StringIO(done.stdout))["score"], model.predict(ROWS), atol=1e-6)
 
 
