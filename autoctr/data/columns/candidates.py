@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +29,8 @@ def find(column: Column, spec: ColumnSpec, others: Mapping[str, Column]) -> str 
     enough: the names, the frequencies or the rows must show that the numbers mean the same.
     """
     listed = _SampledLists(column, spec)
+    if len(listed.items.texts) < MIN_VALUES:
+        return None
     scores = {}
     for name, other in others.items():
         common = _CommonIds(listed, ids.merged(other))
@@ -57,7 +60,7 @@ class _CommonIds:
         self._column_codes = pc.index_in(listed.items.texts, column.texts).fill_null(-1).to_numpy()  # of each item
         is_common = self._column_codes >= 0
         self._texts: pa.Array = listed.items.texts.filter(is_common)
-        self._item_shares = listed.items.counts()[is_common] / max(len(listed.items), 1)
+        self._item_shares = listed.items.counts()[is_common] / len(listed.items)
         self._cell_shares = column.counts()[self._column_codes[is_common]] / len(column)
 
     def covers_both(self) -> bool:
@@ -68,12 +71,12 @@ class _CommonIds:
         return float(np.minimum(self._item_shares, self._cell_shares).sum())
 
     def are_numbered(self) -> bool:
-        lower, _ = self._neighbours()
+        lower, _ = self._neighbours
         return len(lower) >= MIN_CONSECUTIVE * len(self._texts)
 
     def are_popular_alike(self) -> bool:
         """Whether the commoner of two neighbours is the same on both sides, beyond what a trend explains."""
-        lower, upper = self._neighbours()
+        lower, upper = self._neighbours
         item_steps = np.sign(self._item_shares[upper] - self._item_shares[lower])
         cell_steps = np.sign(self._cell_shares[upper] - self._cell_shares[lower])
         agreement = (item_steps - item_steps.mean()) @ (cell_steps - cell_steps.mean())
@@ -86,6 +89,7 @@ class _CommonIds:
         n_by_chance = self._n_held(np.random.default_rng(0).permutation(own))
         return n_own - n_by_chance > MIN_STANDARD_ERRORS * math.sqrt(n_own + n_by_chance)
 
+    @cached_property
     def _neighbours(self) -> tuple[np.ndarray, np.ndarray]:
         """The places of n and of n + 1, for each n where both are common ids."""
         values = numbers.parse(self._texts)
