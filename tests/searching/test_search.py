@@ -138,6 +138,8 @@ def test_ablation_points_at_a_planted_pair():
     study = autoctr.search(rows, space=helpers.yaml_file(fixed), trials=1, quiet=True)
     with pytest.raises(autoctr.UserError, match="at least 2"):
         study.ablate(seeds=1, quiet=True)
+    of_parts = study.ablate(seeds=2, quiet=True).set_index("removed")["change"]
+    assert of_parts["combinations"] < -0.15 and "column a_id" not in of_parts
     printed = helpers.run("ablate", study.path, "--seeds", 2, "--columns").stdout
     change = study.ablation.set_index("removed")["change"]
     assert f"{change['combinations']:+.4f} ±" in printed
