@@ -27,7 +27,7 @@ class Adam:
         self.gradient = torch.zeros_like(weights)
         self.mean = torch.zeros_like(weights)
         self.square = torch.zeros_like(weights)
-        self._count = weights.new_zeros(())
+        self._count = weights.new_zeros((), dtype=torch.float32)  # as the GPU kernel reads it, whatever the weights are
         self.state = [self.mean, self.square, self._count]
 
     def step(self) -> None:
