@@ -29,9 +29,13 @@ def test_it_works_in_a_pipeline_and_in_cross_validation(classifier):
 
 
 def test_permutation_importance_finds_what_matters(classifier):
-    classifier.fit(X, Y)
-    found = permutation_importance(classifier, X, Y, scoring="roc_auc", n_repeats=2, random_state=0).importances_mean
-    assert X.columns[found.argmax()] == "user_id" and abs(found[-1]) < 0.01
+    rows = helpers.clicks(8000).drop(columns="shown_at").assign(noise=np.random.default_rng(1).random(8000))
+    labels = rows.pop("click")
+    classifier.fit(rows[:2000], labels[:2000])
+    held_out = rows[2000:], labels[2000:]  # on its training rows, a model gains even from noise
+    result = permutation_importance(classifier, *held_out, scoring="roc_auc", n_repeats=2, random_state=0)
+    found = result.importances_mean
+    assert rows.columns[found.argmax()] == "user_id" and abs(found[-1]) < 0.01
 
 
 def test_it_is_cloned_and_pickled_and_keeps_the_classes(classifier):
